@@ -1,0 +1,1 @@
+"""Published values, small weights with their model cards, and report templates."""

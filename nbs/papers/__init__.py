@@ -1,0 +1,1 @@
+"""The paper notebooks, shipped so that `xaipaper reproduce` works outside a checkout."""
