@@ -13,8 +13,8 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from .images import open_upright
 
+from .images import open_upright
 from ..runtime.errors import InputError
 
 # %% ../../nbs/data/01_masks.ipynb #5568ee0b
@@ -68,9 +68,9 @@ def read_mask(path: str | Path, classes: Sequence[int] | None = None) -> Mask:
         values = np.maximum.reduce(channels)
         if alpha.min() < alpha.max():  # painted on a transparent layer
             values = alpha if not values[alpha > 0].any() else np.minimum(values, alpha)
-        elif not lossy and not classes and len(colours_used := image.getcolors(MAX_IDS) or []) > 2:
-            if any(len(set(colour[:3])) > 1 for _, colour in colours_used):  # type: ignore[index]
-                raise InputError(f"{path} has {len(colours_used)} class colours. Save class ids or one colour.")
+        several = classes or len(image.convert("RGB").getcolors(MAX_IDS) or []) > 2
+        if several and not lossy and (values != np.minimum.reduce(channels)).any():
+            raise InputError(f"{path} marks its classes by colour. Save class ids, or one colour on black.")
     return np.isin(values, classes) if classes else binarise(values, path, lossy=lossy)
 
 

@@ -7,7 +7,7 @@ __all__ = ['frozen_copy', 'foldable', 'rewrite', 'reduce_precision', 'observe', 
 
 # %% ../../nbs/runtime/07_rewrite.ipynb #5179d22b
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+from .mixed import MixedConv
+
 from .outputs import main_tensor
 from .restructure import DerivedConv, restructure
 from .tracing import Call, capturing
@@ -68,11 +70,13 @@ def rewrite(model: nn.Module, pairs: Sequence[tuple[str, str]], keep: Sequence[s
     return fast
 
 
-def reduce_precision(fast: nn.Module, dtype: torch.dtype) -> nn.Module:
-    "A copy of a rewritten model with weights stored as `dtype`, which spares autocast a cast on every call."
+def reduce_precision(fast: nn.Module, dtype: torch.dtype, exact: Collection[str] = ()) -> nn.Module:
+    "A copy of a rewritten model with weights stored as `dtype`. The convolutions in `exact` go forward in float32."
     reduced = frozen_copy(fast)
-    for module in reduced.modules():
-        if isinstance(module, DerivedConv):
+    for name, module in reduced.named_modules():
+        if name in exact and type(module) is nn.Conv2d:
+            module.__class__, module.rounded = MixedConv, module.weight.data.to(dtype)
+        elif isinstance(module, DerivedConv):
             module.dtype = dtype
             module.fixed = module.fixed and [kernel.to(dtype) for kernel in module.fixed]
         elif type(module) in (nn.Conv2d, nn.ConvTranspose2d, nn.Linear):
