@@ -6,6 +6,7 @@
 __all__ = ['Item', 'progress']
 
 # %% ../../nbs/runtime/02_progress.ipynb #01e10d37
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from tqdm import tqdm
 
 # %% ../../nbs/runtime/02_progress.ipynb #de92448f
 Item = TypeVar("Item")
+# Libraries that ask for widget bars fall back to text, which is what we want, but warn in every notebook.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
