@@ -36,7 +36,7 @@ def paired_test(first: ArrayLike, second: ArrayLike) -> Comparison:
     "Two-sided Wilcoxon signed-rank test. Pairs with a NaN are left out, and equal pairs carry no rank."
     differences = _present(np.asarray(first, float) - np.asarray(second, float))
     count, moved = len(differences), differences[differences != 0]
-    floor = min(1.0, 2 * 0.5**count)
+    floor = min(1.0, 2 * 0.5 ** (len(moved) or count))
     if not len(moved):
         return Comparison(count, 0.0 if count else nan, 0.0 if count else nan, 1.0, floor)
     ranks = stats.rankdata(abs(moved))

@@ -34,15 +34,10 @@ class Picture(Figure):
 
 
 def png_bytes(figure: Figure, dpi: int = 100) -> bytes:
-    "A PNG of 256 colours, which is a third of the size."
-    from PIL import Image
-
-    full, small = BytesIO(), BytesIO()
-    figure.savefig(full, format="png", dpi=dpi, pil_kwargs={"compress_level": 0})
-    Image.open(full).convert("RGB").quantize(
-        256, dither=Image.Dither.NONE, kmeans=0, method=Image.Quantize.FASTOCTREE
-    ).save(small, "png")
-    return small.getvalue()
+    "The figure as a PNG."
+    buffer = BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
 
 
 def panels(rows: int, columns: int, width: float = 3.2, height: float = 2.6, **shared: Any) -> tuple[Figure, Any]:
