@@ -5,16 +5,47 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .explainers.explain import explain
+    from .explainers.explain import explain_all
+    from .fracture.fit import fit_williams
+    from .fracture.nodemaps import read_nodemap
+    from .fracture.tip import find_tip
     from .metrics.evaluate import evaluate
+    from .models.checkpoints import load_checkpoint
+    from .models.preprocessing import Preprocessing
+    from .morphology.finder import find_cracks
+    from .morphology.measure import measure
     from .runtime.errors import InputError
+    from .training.guidance import GuidedLoss
 
 # Resolved on first use, so that the command line and mask measurement start without torch.
 _HOMES = {
+    "GuidedLoss": "training.guidance",
     "InputError": "runtime.errors",
+    "Preprocessing": "models.preprocessing",
     "evaluate": "metrics.evaluate",
     "explain": "explainers.explain",
+    "explain_all": "explainers.explain",
+    "find_cracks": "morphology.finder",
+    "find_tip": "fracture.tip",
+    "fit_williams": "fracture.fit",
+    "load_checkpoint": "models.checkpoints",
+    "measure": "morphology.measure",
+    "read_nodemap": "fracture.nodemaps"
 }
-__all__ = ["InputError", "evaluate", "explain"]
+__all__ = [
+    "GuidedLoss",
+    "InputError",
+    "Preprocessing",
+    "evaluate",
+    "explain",
+    "explain_all",
+    "find_cracks",
+    "find_tip",
+    "fit_williams",
+    "load_checkpoint",
+    "measure",
+    "read_nodemap"
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -32,7 +32,7 @@ def _levels(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 def binarise(values: NDArray[Any], source: object = "The mask", *, lossy: bool = False) -> Mask:
     "Foreground of a one-channel array, by the rules above."
     if values.dtype == bool:
-        return values
+        return values.view(np.uint8) != 0  # Pillow's booleans hold 255, which shows when they are viewed as bytes
     levels, counts = _levels(values)
     top = levels[-1].item()
     if not (levels[0] >= 0 and np.isfinite(top)):

@@ -17,10 +17,10 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+
 from .images import Photo
 from .layouts import Sample, labelled_samples
 from .masks import Mask, resize_mask
-
 from ..runtime.errors import InputError
 from ..runtime.jobs import fingerprint
 from ..runtime.progress import progress
@@ -93,6 +93,11 @@ def assign_splits(samples: Sequence[Sample], root: Path) -> tuple[dict[str, list
     if len(sound) < len(samples):
         notes.append(f"{len(samples) - len(sound)} CRACK500 images are left out: leaked between splits, or misaligned.")
     splits = {split: [item for item in sound if (item.split or "train") == split] for split in SPLITS}
+    for split, items in splits.items():
+        crops = [item for item in items if f"{split}crop" in Path(item.name).parts]
+        if crops and any(f"{split}data" in Path(item.name).parts for item in items):
+            splits[split] = crops
+            notes.append(f"The {split} split holds whole photos and their crops; the crops are used.")
     for split in ("test", "val"):
         if not splits[split]:
             sources = sorted({source_photo(item.name) for item in splits["train"]}, key=fingerprint)

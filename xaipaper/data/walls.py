@@ -9,6 +9,7 @@ __all__ = ['CLAYS', 'MORTARS', 'BONDS', 'generate_wall', 'generate_walls']
 import cv2
 import numpy as np
 from numpy.random import Generator
+
 from .images import Photo
 from .masks import Mask
 from .splits import Splits, stack_images
@@ -99,8 +100,8 @@ def _crack(rng: Generator, size: int, unit: float) -> Mask:
     return canvas > 0
 
 
-def generate_wall(seed: int | tuple[int, ...], size: int = 256) -> tuple[Photo, Mask]:
-    "One wall and its brick mask."
+def generate_wall(seed: int | tuple[int, ...], size: int = 256, label: str = "brick") -> tuple[Photo, Mask]:
+    "One wall and the mask of `label`: brick or crack."
     rng = np.random.default_rng(seed)
     courses = log_uniform(rng, 1.8, 5) if rng.random() < 0.75 else log_uniform(rng, 5, 12)
     unit = size / courses
@@ -131,12 +132,13 @@ def generate_wall(seed: int | tuple[int, ...], size: int = 256) -> tuple[Photo, 
     for stain in ((0.9, 0.88, 0.88), (0.15, 0.15, 0.17), (0.35, 0.42, 0.28)):  # salt, soot, algae
         if rng.random() < 0.3:
             scene = blend(scene, stain, rng.uniform(0.1, 0.4) * (clouds(rng, size, unit * rng.uniform(0.3, 2)) - 0.5))
+    cracks = np.zeros_like(mask)
     for _ in range(rng.choice(3, p=[0.35, 0.45, 0.2])):
         crack = _crack(rng, size, unit)
         debris = np.clip(noise(rng, size, 3) - rng.uniform(0.3, 2.5), 0, 1)
         scene = blend(scene, rng.uniform(0.02, 0.25) + 0.7 * debris[..., None], crack * rng.uniform(0.75, 1))
-        mask &= ~crack
-    return photograph(rng, scene), mask
+        cracks |= crack
+    return photograph(rng, scene), {"brick": mask & ~cracks, "crack": cracks}[label]
 
 
 def generate_walls(counts: tuple[int, int, int], size: int, seed: int = 0) -> Splits:

@@ -19,8 +19,9 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
-from .parallel_nets import ParallelNets
+from .folded import Folded
 
+from .parallel_nets import ParallelNets
 from .preprocessing import Preprocessing
 from .unet import UNet
 from ..runtime.errors import InputError
@@ -31,7 +32,7 @@ CHECKPOINT_FORMAT = 1
 
 
 class ModelSpec(BaseModel):
-    "What to build: our `unet` or `parallel_nets`, or `smp` with the arguments of `segmentation_models_pytorch.create_model`."
+    "What to build: our `unet` or `parallel_nets`, or `smp` or `folded` with the arguments of `segmentation_models_pytorch.create_model`."
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     family: str
@@ -49,6 +50,8 @@ def build_model(spec: ModelSpec, *, seed: int = 0, imagenet: bool = False) -> nn
             return UNet(**spec.options)
         if spec.family == "parallel_nets":
             return ParallelNets(**spec.options)
+        if spec.family == "folded":
+            return Folded(_smp_model(imagenet, in_channels=12, classes=4, **spec.options))
         if spec.family == "smp":
             return _smp_model(imagenet, **spec.options)
     raise InputError(f"Unknown model family {spec.family!r}. A newer xaipaper may know it.")
