@@ -4,8 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .auditing.audit import audit
     from .explainers.explain import explain
     from .explainers.explain import explain_all
+    from .explainers.regions import regions
     from .fracture.fit import fit_williams
     from .fracture.nodemaps import read_nodemap
     from .fracture.tip import find_tip
@@ -22,6 +24,7 @@ _HOMES = {
     "GuidedLoss": "training.guidance",
     "InputError": "runtime.errors",
     "Preprocessing": "models.preprocessing",
+    "audit": "auditing.audit",
     "evaluate": "metrics.evaluate",
     "explain": "explainers.explain",
     "explain_all": "explainers.explain",
@@ -30,12 +33,14 @@ _HOMES = {
     "fit_williams": "fracture.fit",
     "load_checkpoint": "models.checkpoints",
     "measure": "morphology.measure",
-    "read_nodemap": "fracture.nodemaps"
+    "read_nodemap": "fracture.nodemaps",
+    "regions": "explainers.regions",
 }
 __all__ = [
     "GuidedLoss",
     "InputError",
     "Preprocessing",
+    "audit",
     "evaluate",
     "explain",
     "explain_all",
@@ -44,7 +49,8 @@ __all__ = [
     "fit_williams",
     "load_checkpoint",
     "measure",
-    "read_nodemap"
+    "read_nodemap",
+    "regions",
 ]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from ...auditing.sanity import halves
 
 from ...data.splits import Images
 from ...explainers.controls import CONTROLS
@@ -99,16 +100,15 @@ def _variants(
 
 
 def _region_rows(scene: Scene, layers: Sequence[str]) -> Iterator[Row]:
-    mask = scene.reference
-    left = mask.sum(0).cumsum(0) <= mask.sum() / 2
+
     for variant, layer in [("paper layer", layers[0]), ("deeper layer", layers[-2])]:
-        halves = [_grad_cam(scene, layer, mask & side).maps[0] for side in (left, ~left)]
+        maps = [_grad_cam(scene, layer, half).maps[0] for half in halves(scene.reference)]
         yield {
             "analysis": "region",
             "variant": variant,
             "method": "grad_cam",
             "metric": "spearman",
-            "value": spearman(*halves),
+            "value": spearman(*maps),
         }
 
 
