@@ -13,15 +13,15 @@ from typing import Any
 
 import pandas as pd
 from torch import nn
+
 from .examination import REGIONS, Questions, Subject, examine_all
 from .findings import findings, paired_tests, summarise
 from .inputs import Inputs, gather
 from .report import Audit, reliance_table, write_report
-from ..models.sources import load_model
-
 from ..explainers.controls import CONTROLS
 from ..explainers.method import METHODS
 from ..models.preprocessing import IMAGENET, Preprocessing
+from ..models.sources import load_model
 from ..runtime.devices import best_device
 from ..runtime.errors import InputError, check_choice
 from ..runtime.tracing import Layers, layer_names
@@ -34,7 +34,7 @@ Source = nn.Module | str | Path
 def _named(models: Source | Sequence[Source] | Mapping[str, Source]) -> dict[str, Source]:
     if isinstance(models, Mapping):
         return {str(name): source for name, source in models.items()}
-    sources = list(models) if isinstance(models, list | tuple) else [models]
+    sources: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
     names = [
         type(source).__name__ if isinstance(source, nn.Module) else Path(str(source)).name.removesuffix(".safetensors")
         for source in sources
@@ -43,7 +43,7 @@ def _named(models: Source | Sequence[Source] | Mapping[str, Source]) -> dict[str
     return {
         name if repeats[name] == 1 else f"{name} {number}": source
         for number, (name, source) in enumerate(zip(names, sources), 1)
-    }  # type: ignore[misc]
+    }
 
 
 def _subject(

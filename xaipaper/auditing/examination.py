@@ -14,13 +14,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
 from .inputs import Inputs, Item
 from .sanity import halves, likeness, place_reliance, shuffled
-from ..explainers.regions import Regions
-
 from ..explainers.controls import CONTROLS
 from ..explainers.explain import explain_all
 from ..explainers.gates import gate_layers
+from ..explainers.regions import Regions
 from ..explainers.result import Explanation
 from ..explainers.target import Target
 from ..metrics.curves import fine_steps
@@ -84,7 +84,7 @@ class Subject:
     def explain(
         self, runner: Runner, scene: Scene, item: Item, region: Tensor, controls: bool = False
     ) -> dict[str, Explanation]:
-        shared = {
+        shared: dict[str, Any] = {
             "region": region,
             "class_index": self.questions.class_index,
             "seed": self.questions.seed,
@@ -94,7 +94,7 @@ class Subject:
         others = [name for name in self.methods if name not in gates] + list(CONTROLS if controls else ())
         return explain_all(runner, scene.image, others, layers=self.layers, **shared) | explain_all(
             runner, scene.image, gates, **shared
-        )  # type: ignore[arg-type]
+        )
 
     @contextmanager
     def prepared(self, item: Item, model: nn.Module | None = None) -> Iterator[Runner]:

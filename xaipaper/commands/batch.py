@@ -43,7 +43,7 @@ class Batch:
     @classmethod
     def of(cls, paths: Sequence[Path], suffixes: Collection[str], out: Path, tables: Collection[str]) -> "Batch":
         "Files as given, and folders searched for `suffixes`. `tables` are the fixed names that will be written in `out`."
-        written, files = {(out / name).resolve() for name in tables}, {}
+        written, files = {(out / name).resolve() for name in tables}, dict[Path, Path]()
         for path in paths:
             if path.resolve() in written:
                 raise InputError(f"{path} would be overwritten by the results. Choose another --out.")

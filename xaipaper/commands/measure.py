@@ -14,8 +14,8 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
-from .batch import Batch, output_stem
 
+from .batch import Batch, output_stem
 from ..data.images import SUFFIXES, Photo, read_image
 from ..data.masks import Mask, read_mask
 from ..morphology.measure import measure
@@ -98,7 +98,9 @@ def measure_files(
     choose_standard(standard, mm_per_px)
     if (classes or invert) and not masks:
         raise InputError("--classes and --invert describe mask files, so they need --masks.")
-    batch, rows, cracks, details = Batch.of(paths, SUFFIXES, out, TABLES), [], [], {}
+    batch, rows = Batch.of(paths, SUFFIXES, out, TABLES), []
+    cracks: list[dict[str, Any]] = []
+    details: dict[str, dict[str, Any]] = {}
 
     def work(path: Path) -> None:
         mask, photo = (_from_mask(path, classes, invert), None) if masks else _from_photo(path)

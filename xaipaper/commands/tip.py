@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from torch import Tensor
-from .batch import Batch, output_stem
 
+from .batch import Batch, output_stem
 from ..explainers.explain import explain
 from ..fracture.fit import check_radii, fit_williams
 from ..fracture.grids import Gridder, Window
@@ -76,7 +76,12 @@ def _field_figure(sides: Sequence[tuple[Window, Any, Tensor, Tip | None]]) -> Fi
         for ax, (values, title, colours) in zip(row, pictures):
             limits = np.nanpercentile(values, [0.2, 99.8]) if colours == "coolwarm" else (None, None)
             image = ax.imshow(
-                values, colours, origin="lower", extent=(left, right, bottom, top), vmin=limits[0], vmax=limits[1]
+                np.asarray(values),
+                colours,
+                origin="lower",
+                extent=(left, right, bottom, top),
+                vmin=limits[0],
+                vmax=limits[1],
             )
             figure.colorbar(image, shrink=0.8)
             ax.set(xlim=sorted((left, right)), xlabel="x (mm)", ylabel="y (mm)" if ax is row[0] else "")

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
-from ..morphology.branches import Branch, Floats
-from ..morphology.descriptors import Descriptors, describe, longest_path
 
 from .images import Photo
 from .masks import Mask
 from .textures import Field, blend, clouds, log_uniform, noise, photograph
+from ..morphology.branches import Branch, Floats
+from ..morphology.descriptors import Descriptors, describe, longest_path
 
 # %% ../../nbs/data/07_cracks.ipynb #63a4262a
 JUNCTIONS = {"linear": (0, 0), "branched": (1, 2), "complex": (3, 5), "network": (6, 8)}
@@ -131,7 +131,9 @@ def generate_crack(
     )
     depth = np.append(halves, 0)[nearest] - np.minimum(gaps, size)
     # Free ends are cut square, so that the crack is as long as its centreline.
-    tips = np.append((points[:, None] == [places[node] for node in np.flatnonzero(degrees == 1)]).all(2).any(1), False)
+    tips = np.append(
+        np.equal(points[:, None], [places[node] for node in places if degrees[node] == 1]).all(2).any(1), False
+    )
     depth = np.where(tips[nearest], -2, depth).reshape(size, size)
     ragged = np.clip(0.12 * halves.mean(), 0.2, 2) * noise(rng, size, max(2, halves.mean()))
     scene = blend(surface(rng, size), rng.uniform(0.03, 0.2), rng.uniform(0.6, 1) * np.clip(depth + ragged + 0.5, 0, 1))
@@ -139,7 +141,7 @@ def generate_crack(
     if rough:
         flaws = rng.random((size, size))
         mask = (depth + ragged > 0) & ~((flaws < 0.002) & (depth > 1.5)) | (flaws > 1 - 2 / size**2)
-    junctions = np.array([places[node] for node in np.flatnonzero(degrees > 2)]).reshape(-1, 2)
+    junctions = np.array([places[node] for node in sorted(places) if degrees[node] > 2]).reshape(-1, 2)
     area = sum(branch.length * float(branch.widths.mean()) for branch in branches)
     return GeneratedCrack(
         photograph(rng, scene),

@@ -16,16 +16,16 @@ from .splits import Splits, stack_images
 from .textures import Field, blend, clouds, log_uniform, noise, photograph
 
 # %% ../../nbs/data/06_walls.ipynb #e5131613
-CLAYS = np.float32([
+CLAYS = np.array([
     (0.55, 0.30, 0.34), (0.62, 0.40, 0.42), (0.66, 0.42, 0.37), (0.88, 0.58, 0.38), (0.62, 0.30, 0.22),
     (0.42, 0.36, 0.45), (0.52, 0.50, 0.52), (0.42, 0.32, 0.28), (0.78, 0.66, 0.48), (0.50, 0.35, 0.38),
-])  # fmt: skip
-MORTARS = np.float32([
+], np.float32)  # fmt: skip
+MORTARS = np.array([
     (0.72, 0.70, 0.68), (0.70, 0.63, 0.57), (0.52, 0.48, 0.47), (0.58, 0.56, 0.50), (0.82, 0.78, 0.73),
     (0.60, 0.52, 0.50), (0.35, 0.33, 0.32),
-])  # fmt: skip
+], np.float32)  # fmt: skip
 # Brick lengths along even and odd courses, in stretchers, and the shift of the odd courses.
-BONDS = {
+BONDS: dict[str, tuple[list[float], list[float], float]] = {
     "running": ([1], [1], 0.5),
     "stack": ([1], [1], 0),
     "english": ([1], [0.5], 0.25),

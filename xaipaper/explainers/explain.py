@@ -115,7 +115,7 @@ def explain_all(
             raise InputError(f"tile must be a side in pixels, or 0, not {tile}.")
         tiled = 0 < tile < max(images.shape[2:])
         cams = [name for name in methods if name in RULES]
-        results = {}
+        results: dict[str, Explanation] = {}
         with running(model, images[..., :tile, :tile] if tiled else images, precision, batch_size) as runner:
             named = () if layers is None else layer_names(runner.model, layers)
             for names in filter(None, [cams, *([name] for name in methods if name not in RULES)]):

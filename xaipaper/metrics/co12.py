@@ -21,7 +21,7 @@ from .overlap import count
 from ..runtime.runner import Network
 
 # %% ../../nbs/metrics/06_co12.ipynb #aef0b0ee
-NOISE_SCALES = (0.1, 0.575, 1.05, 1.525, 2.0)
+NOISE_SCALES = (0.1, 0.2, 0.35, 0.575, 1.05, 1.525, 2.0)  # the authors' five, and two in their widest gap
 EARLY, WHOLE = equal_steps(29, 0.3), equal_steps(99)
 
 

@@ -167,7 +167,7 @@ def evaluate(
                 if isinstance(methods, Mapping):
                     cases = {label: Case.of(scene, found, index, baseline) for label, found in methods.items()}
                 else:
-                    shared = settings | {
+                    shared: dict[str, Any] = settings | {
                         key: None if rest is None else rest[index : index + 1] for key, rest in sliced.items()
                     }
                     shared["class_index"] = class_index

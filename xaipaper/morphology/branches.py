@@ -59,15 +59,28 @@ def _widths(canvas: Canvas, points: Floats, radii: Floats) -> Floats:
     return 2 * reach * _cover(canvas, points[:, None] + offsets[:, None] * (reach[:, None] * across)[:, None]).mean(1)
 
 
+def _unit(vector: Floats) -> Floats:
+    return vector / max(np.hypot(*vector), 1e-9)
+
+
+def _run(canvas: Canvas, start: Floats, heading: Floats, limit: float) -> float:
+    "How far the mask reaches from `start`, to a fraction of a pixel."
+    cover = _cover(canvas, start + np.arange(0, limit, 0.25)[:, None] * heading)
+    outside = np.flatnonzero(cover < 0.05)
+    return max(0.0, 0.25 * float(cover[: outside[0] if len(outside) else None].sum() - cover[0] / 2))
+
+
 def _extension(canvas: Canvas, points: Floats, radius: float, trimmed: float) -> Floats:
     "Points from just past the last of `points` to the mask's edge."
-    back = points[max(-len(points), -int(max(5, 1.5 * radius)) - 1)]
-    heading = (points[-1] - back) / max(np.hypot(*(points[-1] - back)), 1e-9)
-    steps = np.arange(0, 1.5 * trimmed + 2 * radius + 2, 0.25)
-    cover = _cover(canvas, points[-1] + steps[:, None] * heading)
-    outside = np.flatnonzero(cover < 0.05)
-    length = 0.25 * (cover[: outside[0] if len(outside) else None].sum() - cover[0] / 2)
-    return points[-1] + np.linspace(0, length, int(length) + 2)[1:, None] * heading
+    start, limit = points[-1], 1.5 * trimmed + 2 * radius + 2
+    heading = _unit(start - points[max(-len(points), -int(max(6, radius)) - 1)])
+    if (length := _run(canvas, start, heading, limit)) > 5:
+        # A curved crack drifts off the straight line, so aim again at the middle of a cross-section further on.
+        ahead, across = start + 0.7 * length * heading, heading[::-1] * (1, -1)
+        left, right = (_run(canvas, ahead, side * across, 2 * radius + 1) for side in (1, -1))
+        heading = _unit(ahead + (left - right) / 2 * across - start)
+        length = _run(canvas, start, heading, limit)
+    return start + np.linspace(0, length, int(length) + 2)[1:, None] * heading
 
 
 def make_branch(canvas: Canvas, graph: Graph, index: int, degrees: Any) -> Branch:
@@ -78,7 +91,7 @@ def make_branch(canvas: Canvas, graph: Graph, index: int, degrees: Any) -> Branc
     radius = float(np.median(radii))
     # Near a blunt end the axis hooks towards a corner, so that stretch is redrawn by the extension.
     near_ends = radii[: int(radius) + 8], radii[-int(radius) - 8 :]
-    trims = [min(int(near.max()) - 1, (len(chain) - 2) // 3) if loose else 0 for loose, near in zip(free, near_ends)]
+    trims = [min(int(near.max()), (len(chain) - 2) // 3) if loose else 0 for loose, near in zip(free, near_ends)]
     keep = slice(max(trims[0], 0), len(chain) - max(trims[1], 0))
     points, radii = _smooth(points[keep], max(2, 0.7 * radius)), radii[keep]
     widths = _widths(canvas, points, radii)

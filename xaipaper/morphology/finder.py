@@ -51,7 +51,7 @@ def as_photo(photo: Any) -> Photo:
                 f"A photo of {pixels.dtype} must lie between 0 and {top}, not {pixels.min()} and {pixels.max()}."
             )
         pixels = np.rint(pixels * np.float32(255 / top)).astype(np.uint8)
-    return np.require(pixels[..., [0, 0, 0]] if pixels.shape[2] == 1 else pixels[..., :3], requirements="CW")
+    return np.require(pixels[..., [0, 0, 0]] if pixels.shape[2] == 1 else pixels[..., :3], requirements=["C", "W"])
 
 
 @torch.no_grad()

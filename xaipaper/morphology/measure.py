@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+
+from ..data.images import MAX_PIXELS
+from ..data.masks import Mask, binarise, read_mask
 from .branches import Branch, Floats, make_branches
 from .cleaning import clean_mask
 from .descriptors import Descriptors, describe, longest_path
 from .graph import Graph, components, merge_junctions, pruned_axis, trace_graph
 from .severity import Standard, choose_standard, severity
 from .thinning import Canvas, thin
-
-from ..data.images import MAX_PIXELS
-from ..data.masks import Mask, binarise, read_mask
 from ..runtime.errors import InputError, check_positive
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ def measure(
     whole = _assessed(describe(cracks, paths, sum(areas), len(points), scale), unit, bands, scale)
     if bands and rows:
         whole["band"] = max(rows, key=lambda row: row[bands.width])["band"]
-    stages = {
+    stages: dict[str, Any] = {
         "mask": pose.undo(cleaned, mask.shape),
         "axis": pose.undo_points(canvas.points(pixels)),
         "junctions": points,

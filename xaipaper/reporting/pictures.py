@@ -82,7 +82,8 @@ def show(ax: Axes, picture: Any, title: str = "", **options: Any) -> Any:
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     ax.set_title(title, fontsize=9, parse_math=False)
-    return ax.imshow(np.asarray(picture), **{"cmap": "gray"} | options)
+    options.setdefault("cmap", "gray")
+    return ax.imshow(np.asarray(picture), **options)
 
 
 def picture_grid(

@@ -109,7 +109,7 @@ class _NormGradient(torch.autograd.Function):
 class _Norm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, running: Any, momentum: float, eps: float) -> Tensor:
-        output, mean, inverse = torch.native_batch_norm(x, weight, bias, *running, True, momentum, eps)  # type: ignore[call-overload]
+        output, mean, inverse = torch.native_batch_norm(x, weight, bias, running[0], running[1], True, momentum, eps)
         ctx.save_for_backward(x, weight, mean, inverse)
         return output
 

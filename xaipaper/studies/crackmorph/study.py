@@ -14,9 +14,17 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+
+from ...data.cracks import JUNCTIONS, GeneratedCrack, generate_crack
+from ...data.layouts import labelled_samples
+from ...data.masks import resize_mask
+from ...data.splits import SPLITS, Images, Splits, assign_splits, load_splits, stack_images, subset
+from ...models.checkpoints import Checkpoint
 from ...morphology.finder import find_cracks
 from ...morphology.labels import MASK, Extended, extend
 from ...morphology.learned import stage_spec, train_stage
+from ...runtime.jobs import fingerprint
+from ...runtime.progress import progress
 from xaipaper.studies.crackmorph.pipelines import (
     LEARNED,
     Networks,
@@ -26,14 +34,6 @@ from xaipaper.studies.crackmorph.pipelines import (
     score_pipeline,
 )
 from .settings import StudySettings
-
-from ...data.cracks import JUNCTIONS, GeneratedCrack, generate_crack
-from ...data.layouts import labelled_samples
-from ...data.masks import resize_mask
-from ...data.splits import SPLITS, Images, Splits, assign_splits, load_splits, stack_images, subset
-from ...models.checkpoints import Checkpoint
-from ...runtime.jobs import fingerprint
-from ...runtime.progress import progress
 from ..run import Run, Source
 from ...training.loop import Recipe
 
@@ -105,7 +105,7 @@ class Trained:
 def train_networks(settings: StudySettings, data: Mapping[str, Extended], run: Run) -> Trained:
     "Train the six networks, save them in the run folder, and choose the junction thresholds."
     # Without augmentation an epoch has as many steps, so that only the data differs.
-    steps = {
+    steps: dict[str, Any] = {
         "epochs": settings.epochs,
         "epoch_size": settings.epoch_size or len(data["train"].layers),
         "batch_size": settings.batch_size,
@@ -116,7 +116,7 @@ def train_networks(settings: StudySettings, data: Mapping[str, Extended], run: R
         schedule="cosine" if settings.patch else "constant",
         patience=PATIENCE,
         seed=settings.seed,
-    )  # type: ignore[arg-type]
+    )
     names = list(dict.fromkeys(name for pair in LEARNED.values() for name in pair))
     shared = {
         "widths": settings.widths,
