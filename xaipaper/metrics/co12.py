@@ -21,7 +21,7 @@ from .overlap import count
 from ..runtime.runner import Network
 
 # %% ../../nbs/metrics/06_co12.ipynb #aef0b0ee
-NOISE_SCALES = (0.1, 0.2, 0.35, 0.575, 1.05, 1.525, 2.0)  # the authors' five, and two in their widest gap
+NOISE_SCALES = (0.1, 0.15, 0.2, 0.3, 0.575, 1.05, 1.525, 2.0)  # the authors' five, and three where small networks break
 EARLY, WHOLE = equal_steps(29, 0.3), equal_steps(99)
 
 

@@ -7,7 +7,6 @@ __all__ = ['Figures']
 
 # %% ../../../nbs/studies/cracktip/07_figures.ipynb #7eda5cf5
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,17 +14,16 @@ import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import ConnectionPatch
+
+from ...fracture.series import Fields, normalise
 from ...metrics.co12 import EARLY, WHOLE
+from ...metrics.curves import ranks
 from ...metrics.tips import centroid
+from ...reporting.pictures import COLOURS, HEAT, draw_curves, panels, show
 from .assessment import CAMS, GRADIENT
 from .settings import Protocol
 from .tables import CO12
 from .targets import MISLEADING, PHYSICAL, stress_maps, target_maps
-
-from ...fracture.series import Fields, normalise
-from ...metrics.curves import ranks
-from ...reporting.pictures import COLOURS, HEAT, draw_curves, panels, show
 
 # %% ../../../nbs/studies/cracktip/07_figures.ipynb #80ac6253
 class Figures:
@@ -78,7 +76,7 @@ class Figures:
         ax.axvline(run["best_epoch"] + 1, color="black", linestyle="--", linewidth=0.8, label="kept")
         ax.set(xlabel="epoch", ylim=(0, 1.02))
         ax.set_title(title, fontsize=9)
-        ax.legend(fontsize=7, frameon=False, loc="lower left")
+        ax.legend(fontsize=6.5, loc="lower left", ncols=2, columnspacing=0.8, handlelength=1.2, framealpha=0.7)
 
     def _bars(self, ax: Axes, metric: str, title: str) -> None:
         groups = pd.DataFrame(self.cams["rows"]).groupby("method", sort=False)[metric]
@@ -101,27 +99,23 @@ class Figures:
             colour = COLOURS[0] if name in PHYSICAL else COLOURS[7] if name in ("R", "pretrained") else COLOURS[1]
             ax.plot(index + np.linspace(-0.2, 0.2, len(values) + 2)[1:-1], values, "o", color=colour, markersize=3.5)
             ax.hlines(values.mean(), index - 0.35, index + 0.35, color="black")
+        if metric.startswith("error") and (runs[metric] > 0).any():
+            ax.set_yscale("log")
         ax.set_xticks(range(len(groups)), [name for name, _ in groups], rotation=45, ha="right")
         ax.set_title(title, fontsize=9)
 
     def framework(self) -> Figure:
         "Figure 1."
         figure, axes = panels(2, 4, 2.6, 2.4)
-        figure.get_layout_engine().set(wspace=0.15, hspace=0.15)  # type: ignore[union-attr, call-arg]
-        (data, output, loss, better), (knowledge, target, before, after) = axes
-        self._displacement(data, 1, "Data")
-        self._prediction(output, "pretrained", "Prediction")
-        self._losses(loss, "GW", ["dice_loss", "val_loss"], "Dice loss, trained with guidance")
-        self._prediction(better, "GW", "Guided prediction")
-        self._von_mises(knowledge, "Domain knowledge")
-        self._map(target, self.targets["GW"], "Target explanation")
-        self._attention(before, "pretrained", "Explanation to be aligned")
-        self._attention(after, "GW", "Guided explanation")
-        for start, end in [*pairwise(axes[0]), *pairwise(axes[1])]:
-            arrow = ConnectionPatch(
-                (0.9, -0.06), (-0.02, -0.06), start.transAxes, end.transAxes, arrowstyle="->", color="0.3"
-            )
-            figure.add_artist(arrow).set_in_layout(False)
+        data, output, knowledge, target, before, loss, better, after = axes.flat
+        self._displacement(data, 1, "1. Data")
+        self._prediction(output, "pretrained", "2. Prediction after pretraining")
+        self._losses(loss, "GW", ["dice_loss", "val_loss"], "6. Training on both losses")
+        self._prediction(better, "GW", "7. Guided prediction")
+        self._von_mises(knowledge, "3. Domain knowledge")
+        self._map(target, self.targets["GW"], "4. Target explanation")
+        self._attention(before, "pretrained", "5. Explanation after pretraining")
+        self._attention(after, "GW", "8. Guided explanation")
         return figure
 
     def two_networks(self) -> Figure:
@@ -227,7 +221,7 @@ class Figures:
                 colour,
             )
         draw_curves(b, [0, 1], [[1, 0.15]], "aim", 6, control=True)
-        b.legend(fontsize=7, frameon=False, ncols=2)
+        b.legend(fontsize=6.5, ncols=3, loc="upper right", columnspacing=0.8, handlelength=1.2, framealpha=0.8)
         noise = torch.randn(heat.shape, generator=torch.Generator().manual_seed(0))
         self._map(
             c, normalise(self.field)[1] + 0.5 * noise * top, "c) Noise of 0.5 on the top 10%", "SD", cmap="coolwarm"

@@ -17,17 +17,17 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from ...models.parallel_nets import ParallelNets, load_published
-from .assessment import assess, compare_cams
-from .settings import PROTOCOLS, StudySettings
-from .targets import MISLEADING, PHYSICAL
-from .training import Setup, Strategy, network_spec, pretrain, train_guided
 
 from ...fracture.grids import Window, fill_holes
 from ...fracture.series import Fields, read_series, simulate_series
 from ...models.checkpoints import Checkpoint, build_model, read_tensors, weights_of
+from ...models.parallel_nets import ParallelNets, load_published
 from ...runtime.errors import InputError
 from ...runtime.jobs import fingerprint
+from .assessment import assess, compare_cams
+from .settings import PROTOCOLS, StudySettings
+from .targets import MISLEADING, PHYSICAL
+from .training import Setup, Strategy, network_spec, pretrain, train_guided
 from ..run import Run, Source
 
 # %% ../../../nbs/studies/cracktip/04_study.ipynb #958a132e
@@ -88,7 +88,7 @@ def departures(settings: StudySettings) -> list[str]:
         "Each seed is pretrained once, and all its strategies continue from there.",
         "The kept epoch has the lowest validation Dice loss, and is scored on that same validation side, as in the paper.",
         "Flips and rotations turn the displacement vectors too; the tip mask is centred; tied pixels are obscured in index order.",
-        "Noise is calibrated on the Dice coefficient, on half the scored stages. Ablation-CAM weighs by the fall in Dice.",
+        "Noise is calibrated on the Dice coefficient, on half the scored stages, among eight scales. Ablation-CAM weighs by the fall in Dice.",
         "Continuity in Figure 4 uses each scored stage and its successor. Intervals are bootstrap intervals over seeds.",
         "ParallelNets is the published one."
         if settings.parallel_nets
