@@ -64,6 +64,16 @@ def test_what_is_no_nodemap_is_named(tmp_path, content, cause):
         xp.read_nodemap(tmp_path / "other.txt")
 
 
+def test_titled_columns_may_be_moved_and_added_to(tmp_path):
+    rows = "".join(f"{n};0,5;{2 * n};0,25;checked\n" for n in (1, 2, 3))
+    (tmp_path / "a.csv").write_text(f"y_undef [mm];v [mm];x_undef [mm];u [mm];note\n{rows}")
+    nodemap = xp.read_nodemap(tmp_path / "a.csv")
+    assert (nodemap.positions[2].tolist(), nodemap.displacements[2].tolist()) == ([6, 3], [0.25, 0.5])
+    (tmp_path / "a.csv").write_text(f"y [mm];v [m];x [mm];u [m];note\n{rows}")
+    with pytest.raises(xp.InputError, match="not in mm"):
+        xp.read_nodemap(tmp_path / "a.csv")
+
+
 def test_gridding_agrees_with_scipy():
     nodes, window = Specimen(Experiment(), Window(), 0).stage(30), Window(80, pixels=64)
     x, y = np.meshgrid(np.linspace(0, 80, 64), np.linspace(-40, 40, 64))

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 import yaml
 from pycocotools import mask as coco
-from .masks import Mask
 
+from .masks import Mask
 from ..runtime.errors import InputError
 
 # %% ../../nbs/data/02_annotations.ipynb #8b769ed5
@@ -70,7 +70,7 @@ def _encode(shape: Shape, height: int, width: int) -> list[Any]:
         return [coco.frPyObjects(shape.outline, height, width) if isinstance(counts, list) else shape.outline]
     points = np.reshape(np.array(shape.outline, float), (-1, 2)) * ((width, height) if shape.relative else 1)
     if not (abs(points) <= 3 * max(height, width)).all():
-        raise ValueError("a polygon lies far outside the image")
+        raise ValueError("a polygon has a point that is missing or far outside the image")
     return coco.frPyObjects([points.ravel().tolist()], height, width) if len(points) >= 3 else []
 
 
@@ -117,7 +117,9 @@ def _coco_annotations(content: dict[str, Any], path: Path) -> dict[str, Annotati
     if content["annotations"] and not any(shapes.values()):
         raise ValueError("it holds boxes only; export it for segmentation")
     return {
-        image["file_name"].replace("\\", "/"): Annotation(path, shapes[image["id"]], (image["height"], image["width"]))
+        image["file_name"].replace("\\", "/"): Annotation(
+            path, shapes[image["id"]], (int(image["height"]), int(image["width"]))
+        )
         for image in content["images"]
     }
 

@@ -10,7 +10,6 @@ __all__ = ['Array', 'MAX_CHARACTERS', 'COLUMNS', 'Nodemap', 'read_force', 'stage
 import gzip
 import re
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
@@ -28,6 +27,7 @@ from ..runtime.errors import InputError
 Array = NDArray[np.float64]
 MAX_CHARACTERS = 2**30
 COLUMNS = (10, 11, 14)
+_TITLES = ("x|x_unde?f", "y|y_unde?f", "u|u_?x", "v|u_?y")
 _DATA_ROW = re.compile(r"""^[ \t"]*[-+]?\d[\d.,eE+-]*[ \t"]*[;,\t ][ \t"]*(?:[-+]?[\d.]|nan)""", re.I | re.M)
 _NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 _FORCE = re.compile(rf"^\W*(?:force|kraft)(?:\s*\[(k?)N\])?\s*:(?:[^:\n]*:)?[\s\"]*({_NUMBER})", re.I | re.M)
@@ -67,31 +67,51 @@ def stage_of(path: Path) -> int | None:
     return int(found[1]) if found else None
 
 
-def _table(body: str, first_line: int) -> Array:
-    first = body.partition("\n")[0]
-    separator = next(
-        (mark for mark in ";\t" if mark in first),
-        "," if first.count(",") > first.strip().count(" ") or '"' in first else r"\s+",
-    )
-    if separator == "," or (", " in first and separator == r"\s+"):
-        separator, body = ",", re.sub(r'"([-+\s\d]*),([-+\s\deE]*)"', r"\1.\2", body) if '"' in body else body
-    else:
+def _separator(row: str) -> str:
+    commas = '"' in row or ", " in row or row.count(",") > row.strip().count(" ")
+    return ";" if ";" in row else "\t" if "\t" in row else "," if commas else r"\s+"
+
+
+def _titled_columns(header: str, separator: str) -> list[int] | None:
+    "Where x, y, u and v are, if the last header line names them all."
+    line = next((line for line in reversed(header.splitlines()) if re.search(r"\w", line)), "")
+    titles = [
+        title.strip('#" ').lower() for title in re.split(separator, re.sub(r"ID,ID|\s+(?=\[)", "", line).lstrip("# "))
+    ]
+    places = [
+        [index for index, title in enumerate(titles) if re.fullmatch(rf"({name})(\[.*\])?", title)] for name in _TITLES
+    ]
+    if any(len(found) != 1 for found in places):
+        return None
+    if foreign := [titles[index] for (index,) in places if "[" in titles[index] and not titles[index].endswith("[mm]")]:
+        raise ValueError(f"the column {foreign[0]} is not in mm")
+    return [index for (index,) in places]
+
+
+def _nodes(header: str, body: str) -> Array:
+    "(nodes, 4) x, y, u and v."
+    separator = _separator(body.partition("\n")[0])
+    if separator != ",":
         body = body.replace(",", ".")
+    elif '"' in body:
+        body = re.sub(r'"([-+ \d]+),([-+ \deE]+)"', r"\1.\2", body)
     table = pd.read_csv(
         StringIO(body), sep=separator, header=None, comment="#", skipinitialspace=True, low_memory=False
     )
-    for name in table.select_dtypes(exclude="number"):
-        text = table[name].str.strip()
-        table[name] = pd.to_numeric(text, errors="coerce")
-        if len(bad := text[table[name].isna() & text.notna() & ~text.str.fullmatch(r"(?i)-?nan|", na=True)]):
-            line = first_line + body[: max(body.find(bad.iloc[0]), 0)].count("\n")
+    while table.shape[1] not in COLUMNS and table.iloc[:, -1].isna().all():
+        table = table.iloc[:, :-1]  # a separator at the end of each row
+    places = _titled_columns(header, separator)
+    if max(places) >= table.shape[1] if places else table.shape[1] not in COLUMNS:
+        raise ValueError(f"its rows have {table.shape[1]} columns, not 10, 11 or 14")
+    chosen = table[places or [1, 2, 4, 5]].copy()
+    for name in chosen.select_dtypes(exclude="number"):
+        text = chosen[name].str.strip()
+        chosen[name] = pd.to_numeric(text, errors="coerce")
+        if len(bad := text[chosen[name].isna() & ~text.str.fullmatch(r"(?i)-?nan|", na=True)]):
+            line = (header + body[: max(body.find(bad.iloc[0]), 0)]).count("\n") + 1
             raise ValueError(f"line {line} has {bad.iloc[0][:30]!r} where a number belongs")
-    values = table.to_numpy(float)
-    while values.shape[1] not in COLUMNS and values.shape[1] and np.isnan(values[:, -1]).all():
-        values = values[:, :-1]  # a separator at the end of each row
-    if values.shape[1] not in COLUMNS:
-        raise ValueError(f"its rows have {values.shape[1]} columns, not 10, 11 or 14")
-    return values
+    values = chosen.to_numpy(float)
+    return values[np.isfinite(values).all(1) & values.any(1)]
 
 
 def read_nodemap(path: str | Path) -> Nodemap:
@@ -107,8 +127,7 @@ def read_nodemap(path: str | Path) -> Nodemap:
         if not (start := _DATA_ROW.search(text)):
             raise ValueError("it has no rows of numbers")
         header = text[: start.start()]
-        values = _table(text[start.start() :], header.count("\n") + 1)
-        values = values[np.isfinite(values[:, [1, 2, 4, 5]]).all(1) & np.nan_to_num(values[:, 1:]).any(1)]
+        values = _nodes(header, text[start.start() :])
         if len(values) < 3:
             raise ValueError("it has fewer than three valid nodes")
     except (OSError, EOFError, ValueError, zlib.error) as error:
@@ -116,7 +135,7 @@ def read_nodemap(path: str | Path) -> Nodemap:
             f"Cannot read {path} as a nodemap: {str(getattr(error, 'strerror', None) or error).strip()}."
         ) from error
     stage = int(found[1]) if stage_of(path) is None and (found := _STAGE.search(header)) else stage_of(path)
-    return Nodemap(values[:, 1:3].copy(), values[:, 4:6].copy(), stage, _force(header))
+    return Nodemap(values[:, :2].copy(), values[:, 2:].copy(), stage, _force(header))
 
 
 def as_nodemap(nodemap: Nodemap | str | Path) -> Nodemap:
@@ -128,5 +147,5 @@ def write_nodemap(nodemap: Nodemap, path: Path) -> None:
     "Write the ten-column format of the Zenodo record, with zeros for what a `Nodemap` does not hold."
     rows = np.zeros((len(nodemap.positions), 10))
     rows[:, 0], rows[:, 1:3], rows[:, 4:6] = np.arange(len(rows)), nodemap.positions, nodemap.displacements
-    header: Iterable[str] = [f"Force [N]: {nodemap.force_n}", "ID; x; y; z; u; v; w; epsx; epsy; epsxy"]
+    header = [f"Force [N]: {nodemap.force_n}", "ID; x; y; z; u; v; w; epsx; epsy; epsxy"]
     np.savetxt(path, rows, ["%d", *["%.10f"] * 9], "; ", header="\n".join(header))

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from scipy.ndimage import maximum_filter1d
 from torch import Tensor
+
 from .grids import Gridder, Window, fill_holes
 from .nodemaps import Array, Nodemap, read_force, read_nodemap, stage_of
 from .simulator import Experiment, Specimen
-
 from ..runtime.errors import InputError
 from ..runtime.jobs import fingerprint
 from ..runtime.progress import progress
@@ -94,13 +94,17 @@ DATA_SETS = {
 }
 
 
-def simulate_series(role: str, count: int, pixels: int, seed: int, listed: bool = False) -> Fields:
-    "`count` simulated stages of the data set that plays `role`."
+def simulate_series(role: str, count: int, pixels: int, seed: int, listed: bool = False, specimens: int = 1) -> Fields:
+    "`count` simulated stages of the data set that plays `role`, shared out among some `specimens`."
     data = DATA_SETS[role]
-    specimen = Specimen(data.experiment, data.window, (seed, list(DATA_SETS).index(role)))
+    sides = [
+        Specimen(data.experiment, data.window, (seed, list(DATA_SETS).index(role), number))
+        for number in range(specimens)
+    ]
     lengths, load = np.linspace(*data.lengths, count), 0.5 if listed and data.name == _THICK.name else 1.0
-    stages = (specimen.stage(length, load) for length in lengths)
-    return grid_series(stages, [specimen.tip(length) for length in lengths], replace(data.window, pixels=pixels))
+    plan = [(side, length) for number, side in enumerate(sides) for length in lengths[number::specimens]]
+    stages = (side.stage(length, load) for side, length in plan)
+    return grid_series(stages, [side.tip(length) for side, length in plan], replace(data.window, pixels=pixels))
 
 # %% ../../nbs/fracture/05_series.ipynb #6f00b56a
 def read_tip_label(path: Path, window: Window) -> Array:

@@ -17,7 +17,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from ..explainers.explain import explain, explain_all
+from ..explainers.explain import TILE_ABOVE, explain, explain_all
 from ..explainers.method import METHODS
 from ..explainers.precision import fastest_network
 from ..explainers.result import Explanation
@@ -170,9 +170,11 @@ def evaluate(
                     shared: dict[str, Any] = settings | {
                         key: None if rest is None else rest[index : index + 1] for key, rest in sliced.items()
                     }
-                    shared["class_index"] = class_index
-                    found = explain_all(runner, image, [name for name in methods if name not in options], **shared)
-                    found |= {name: explain(runner, image, name, **shared | dict(own)) for name, own in options.items()}
+                    shared |= {"class_index": class_index, "precision": precision, "batch_size": batch_size}
+                    # The runner is prepared for whole images; tiles need their own.
+                    source = model if settings.get("tile") or image[0, 0].numel() > TILE_ABOVE else runner
+                    found = explain_all(source, image, [name for name in methods if name not in options], **shared)
+                    found |= {name: explain(source, image, name, **shared | dict(own)) for name, own in options.items()}
                     cases = {name: Case.of(scene, found[name], 0, baseline) for name in methods}
                 rows += [
                     {"image": index, "method": label, **row}

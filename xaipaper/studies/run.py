@@ -28,13 +28,12 @@ from ..runtime.cluster import connect
 from ..runtime.devices import best_device, reduced_dtype
 from ..runtime.errors import InputError
 from ..runtime.files import asset, atomic
-from ..runtime.jobs import Jobs, fingerprint
+from ..runtime.jobs import Jobs, fingerprint, library_versions
 from .claims import Claim
 from .records import FOLDER_MIME, RUN_FORMAT, read_run
 from .settings import Settings, runs_folder
 
 # %% ../../nbs/studies/02_run.ipynb #9b2d4129
-_LIBRARIES = "xaipaper torch segmentation-models-pytorch captum lime scikit-image scipy numpy pandas optuna"
 _OUTPUTS = ("table*.*", "figure*.*", "scores.csv", "claims.csv", "report.html", "notebook.ipynb")
 
 
@@ -107,7 +106,7 @@ class Run:
             "scope": "replication" if exact else "analogue",
             "parameters": settings.record(),
             "data": vars(source),
-            "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES.split()},
+            "versions": {"python": platform.python_version(), "xaipaper": version("xaipaper"), **library_versions()},
             "device": torch.cuda.get_device_name()
             if device.type == "cuda"
             else f"CPU, {torch.get_num_threads()} threads",

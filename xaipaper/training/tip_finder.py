@@ -12,10 +12,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
 from ..fracture.strains import PIXELS
 from ..fracture.tip_examples import tip_examples
 from ..metrics.points import heatmap
-
 from ..models.checkpoints import Checkpoint, ModelSpec, build_model
 from ..runtime.devices import device_of
 from ..runtime.progress import progress
@@ -48,7 +48,7 @@ def _losses(model: nn.Module, batch: Batch) -> dict[str, Tensor]:
     return {"loss": 100 * F.binary_cross_entropy_with_logits(model(batch[0].float())[:, 0].float(), batch[1].float())}
 
 
-def train_tip_finder(specimens: int = 1200, epochs: int = 10, state: Path | None = None) -> Checkpoint:
+def train_tip_finder(specimens: int = 1000, epochs: int = 10, state: Path | None = None) -> Checkpoint:
     "Train on four fields of each of `specimens`, and validate on a twentieth as many others."
     train, val = _examples(range(specimens)), _examples(range(specimens, specimens + max(1, specimens // 20)))
 

@@ -39,7 +39,9 @@ def _series(settings: StudySettings, role: str, protocol: str) -> Fields:
     count, listed = min(STAGES[role], settings.stages), PROTOCOLS[protocol].listed_stages
     if settings.data:
         return read_series(settings.data, role, count, settings.size, listed)
-    return simulate_series(role, count, settings.size, settings.seed, listed)
+    return simulate_series(
+        role, count, settings.size, settings.seed, listed, settings.specimens if role == "train" else 1
+    )
 
 
 def read_measured(path: Path, size: int) -> Fields:
@@ -94,6 +96,10 @@ def departures(settings: StudySettings) -> list[str]:
         if settings.parallel_nets
         else "ParallelNets is trained by us, with weight 10 on its position error.",
     ]
+    if not settings.data and settings.specimens > 1:
+        notes.append(
+            f"The training stages come from {settings.specimens} simulated specimens. From one, small networks take unseen outlier spots for tips."
+        )
     if (settings.size, settings.width) != (256, 64):
         notes.append(
             f"The U-Net has width {settings.width} on {settings.size} px, where tip masks are at least 3x3: Dice losses do not compare with the paper's."
