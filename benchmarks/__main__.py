@@ -45,7 +45,7 @@ for contest in contests:
     if arguments.only in f"{contest.work} {contest.subject}":
         rows.append(row := run_contest(contest, arguments.repeats, peak))
         print(
-            f"{row['work']}, {row['subject']}: {row['speed_up']:.1f}x of {row['target']}x, agreement {row['agreement']:.4f}",
+            f"{row['work']}, {row['subject']}: {row['speed_up']:.1f}x of {row['target']}x, agreement {row['agrees_with_peer']:.4f}",
             flush=True,
         )
         write_csv(pd.DataFrame(rows).round(4).assign(setting=setting), arguments.out)

@@ -47,12 +47,19 @@ def explainer_contests(subject: Subject) -> Iterator[Contest]:
     def contest(
         work: str,
         target: float,
-        ours: Callable[[], Any],
+        ours: Callable[..., Any],
         peer: Callable[[nn.Module], Any],
         agreement: Any = lowest_correlation,
     ) -> Contest:
         return Contest(
-            work, subject.name, target, ours, partial(peer, model), agreement, partial(peer, in_16_bits(model))
+            work,
+            subject.name,
+            target,
+            ours,
+            partial(peer, model),
+            agreement,
+            partial(peer, in_16_bits(model)),
+            partial(ours, precision="fp32"),
         )
 
     def our_maps(x: Tensor, methods: list[str], **settings: Any) -> Tensor:
@@ -67,7 +74,7 @@ def explainer_contests(subject: Subject) -> Iterator[Contest]:
     yield contest("Integrated Gradients", 3, partial(our_maps, image, ["integrated_gradients"]), integrate)
     for work, target, x, methods, batch, reduction in [
         ("Grad-CAM, 16 images", 3, images, FIVE[:1], backward, "sum"),
-        ("Five gradient CAMs, 4 images", 10, images[:4], FIVE, backward, "sum"),
+        ("Five gradient CAMs, 16 images", 10, images, FIVE, backward, "sum"),
         ("Score-CAM", 3, image, ["score_cam"], forward, "mean"),
         ("Ablation-CAM", 4, image, ["ablation_cam"], forward, "sum"),
     ]:
@@ -80,9 +87,9 @@ def explainer_contests(subject: Subject) -> Iterator[Contest]:
     perturb = partial(peers.lime, image=image, photo=photo, batch=forward)
     yield contest("SLIC-LIME", 3, partial(our_maps, image, ["lime"], photos=photo), perturb)
 
-    def our_scores() -> list[float]:
+    def our_scores(**settings: Any) -> list[float]:
         table = xp.evaluate(
-            model, image, mask, ["grad_cam", "integrated_gradients", "lime"], layers=[name], photos=photo
+            model, image, mask, ["grad_cam", "integrated_gradients", "lime"], layers=[name], photos=photo, **settings
         )
         return table[~table.metric.isin(["pointing_game", "spearman"])].value.tolist()
 

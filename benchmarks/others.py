@@ -55,7 +55,7 @@ def guided_step() -> Contest:
         2,
         ours,
         peer,
-        lambda a, b: torch.cosine_similarity(a, b, 0).item(),
+        lambda a, b: torch.cosine_similarity(a.double(), b.double(), 0).item(),
     )
 
 

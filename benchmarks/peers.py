@@ -1,6 +1,7 @@
 """The same work as ours, done with the tools that people use today."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pytorch_grad_cam as grad_cam
@@ -32,6 +33,13 @@ class GradCAMPlusPlus(grad_cam.GradCAM):
         return (positive / (2 + positive * activations.sum((2, 3), keepdims=True))).sum((2, 3))
 
 
+class AblationLayer(grad_cam.AblationLayer):
+    """grad-cam's own takes one input, but decoder blocks get their skip connection too."""
+
+    def __call__(self, x, *_):
+        return super().__call__(x)
+
+
 CAMS = {
     "grad_cam": grad_cam.GradCAM,
     "grad_cam_plus": GradCAMPlus,
@@ -39,14 +47,18 @@ CAMS = {
     "hires_cam": grad_cam.HiResCAM,
     "layer_cam": grad_cam.LayerCAM,
     "score_cam": grad_cam.ScoreCAM,
-    "ablation_cam": grad_cam.AblationCAM,
+    "ablation_cam": partial(grad_cam.AblationCAM, ablation_layer=AblationLayer()),
 }
 
 
 def cam(model: nn.Module, images: Tensor, method: str, layer: nn.Module, batch: int) -> Tensor:
     # The sum, because grad-cam's scaling adds 1e-7, which would swamp the maps of a mean. Score-CAM's softmax needs the mean.
     reduce = torch.mean if method == "score_cam" else torch.sum
-    with CAMS[method](model, [layer]) as explainer:
+    # An in-place ReLU would overwrite the activations that grad-cam has recorded.
+    with (
+        CAMS[method](model, [layer]) as explainer,
+        layer.register_forward_hook(lambda _layer, _inputs, output: output.clone()),
+    ):
         explainer.batch_size = batch
         maps = [explainer(part, [lambda logits: reduce(logits.sigmoid())] * len(part)) for part in images.split(batch)]
     return torch.from_numpy(np.concatenate(maps))

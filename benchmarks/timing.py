@@ -17,6 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from xaipaper.runtime.devices import best_device, computing_in, reduced_dtype
 
 Work = Callable[[], Any]
+ROW_SECONDS = 8  # a row that has taken this long is not repeated again
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Contest:
     peer: Work
     agreement: Callable[[Any, Any], float]  # of our result with the peer's; 1 is perfect
     reduced_peer: Work | None = None
+    exact: Work | None = None  # ours in float32
 
 
 def seconds(work: Work) -> float:
@@ -90,6 +92,8 @@ def run_contest(contest: Contest, repeats: int, peak: float) -> dict[str, Any]:
     times: dict[str, list[float]] = {name: [] for name, work in contenders.items() if work}
     results, memory = {}, {}
     for _ in range(repeats):
+        if sum(map(sum, times.values())) > ROW_SECONDS:
+            break
         for name in list(times):
             try:
                 with peak_memory() as used:
@@ -108,7 +112,9 @@ def run_contest(contest: Contest, repeats: int, peak: float) -> dict[str, Any]:
         "peer_16_bit_s": median(times.get("reduced_peer", [nan])),
         "speed_up": peer / ours,
         "target": contest.target,
-        "agreement": contest.agreement(results["ours"], results["peer"]),
+        "repeats": len(times["ours"]),
+        "agrees_with_peer": contest.agreement(results["ours"], results["peer"]),
+        "agrees_with_fp32": contest.agreement(results["ours"], contest.exact()) if contest.exact else nan,
         "share_of_peak": counter.get_total_flops() / ours / peak or nan,
         "ours_mb": round(memory["ours"]),
         "peer_mb": round(memory["peer"]),

@@ -702,6 +702,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'xaipaper/morphology/learned.py'),
                                              'xaipaper.morphology.learned._patches': ( 'morphology/learned.html#_patches',
                                                                                        'xaipaper/morphology/learned.py'),
+                                             'xaipaper.morphology.learned.choose_faint': ( 'morphology/learned.html#choose_faint',
+                                                                                           'xaipaper/morphology/learned.py'),
                                              'xaipaper.morphology.learned.classical': ( 'morphology/learned.html#classical',
                                                                                         'xaipaper/morphology/learned.py'),
                                              'xaipaper.morphology.learned.ridge': ( 'morphology/learned.html#ridge',

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
 from .outputs import enlarge
 
 # %% ../../nbs/runtime/05_restructure.ipynb #91424107
@@ -99,7 +100,10 @@ def _mit_attention(self: Any, x: Tensor, height: int, width: int) -> Tensor:
     query = self.q(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2)
     key, value = self.kv(context).unflatten(2, (2, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
     dropout = self.attn_drop.p if self.training else 0.0
-    mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=self.scale)
+    if query.requires_grad and query.is_cpu:  # the fused kernel's backward pass is slow on a CPU
+        mixed = self.attn_drop((query @ (key * self.scale).mT).softmax(-1)) @ value
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=self.scale)
     return self.proj_drop(self.proj(mixed.transpose(1, 2).flatten(2)))
 
 

@@ -14,10 +14,10 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from .mixed import gated_encoder
 
 from .devices import computing_in, device_of, reduced_dtype
 from .errors import InputError, check_choice, check_positive
+from .mixed import gated_encoder
 from .outputs import enlarge, logits_of, main_tensor
 from .rewrite import agree, foldable, frozen_copy, observe, reduce_precision, rewrite
 from .tracing import Call, trace
@@ -107,6 +107,8 @@ class Runner:
         channels, height, width = shape
         self.shape = (channels, height, width)
         budget = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
+        if self.device.type == "cpu" and any(isinstance(module, nn.LayerNorm) for module in model.modules()):
+            budget *= 4  # transformers work on coarse grids in many small steps, which larger batches amortise
         batch_size = batch_size or max(1, min(MAX_BATCH, budget // (height * width)))
         self.decisions: dict[Any, Any] = {}  # what has been worked out about this model, by whoever needed it
         self._networks: dict[tuple[tuple[str, ...], str], Network] = {}

@@ -93,7 +93,10 @@ class Run:
         key = fingerprint([settings.record(), source.fingerprint])[:8]
         name = f"{settings.paper}-{settings.profile}-{source.name}-{key}"
         self.folder = (settings.out or runs_folder() / name).resolve()
-        self.stamp = f"{source.description}; {settings.profile} profile"
+        changes = ", ".join(
+            f"{key}={value}" for key, value in settings.changes().items() if not isinstance(value, Path)
+        )
+        self.stamp = f"{source.description}; {settings.profile} profile" + (f" with {changes}" if changes else "")
         self.page, self.paper = Page(name), settings.paper
         self.page.heading(f"{settings.paper}: {self.stamp}", 1)
         device = best_device()

@@ -7,7 +7,7 @@ __all__ = ['COMPARED', 'PATIENCE', 'load_data', 'departures', 'build_labels', 'T
 
 # %% ../../../nbs/studies/crackmorph/02_study.ipynb #b17c2188
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from ...data.splits import SPLITS, Images, Splits, assign_splits, load_splits, s
 from ...models.checkpoints import Checkpoint
 from ...morphology.finder import find_cracks
 from ...morphology.labels import MASK, Extended, extend
-from ...morphology.learned import stage_spec, train_stage
+from ...morphology.learned import choose_faint, stage_spec, train_stage
 from ...runtime.jobs import fingerprint
 from ...runtime.progress import progress
 from xaipaper.studies.crackmorph.pipelines import (
@@ -132,6 +132,9 @@ def train_networks(settings: StudySettings, data: Mapping[str, Extended], run: R
         name: Checkpoint(stage_spec(job["kind"], settings.widths), result["best"])
         for name, job, result in zip(names, jobs, results)
     }
+    for name in dict.fromkeys(first for first, _ in LEARNED.values()):
+        faint = run.jobs.run(choose_faint, checkpoint=networks[name], kind=name.split()[0], val=data["val"])
+        networks[name] = replace(networks[name], notes={"faint": faint})
     for name, checkpoint in networks.items():
         checkpoint.save(run.file(f"{name.replace(' ', '_')}.safetensors"))
     thresholds = run.jobs.map(

@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ...metrics.morphology import TOLERANCE, agreement
-from ...morphology.labels import KEPT_SHARE, Extended, heat_sigma, match_radius
-from ...morphology.learned import FAINT, HEAT_WEIGHT, SURE
-from .settings import StudySettings
-from .study import PATIENCE, Trained
 
+from ...metrics.morphology import TOLERANCE, agreement
 from ...metrics.points import detection_scores
 from ...morphology.cleaning import SMALL
 from ...morphology.descriptors import TOPOLOGIES
 from ...morphology.graph import SPUR_PIXELS, SPUR_RADII
+from ...morphology.labels import KEPT_SHARE, Extended, heat_sigma, match_radius
+from ...morphology.learned import HEAT_WEIGHT, SURE
 from ...morphology.severity import FORMULA, REFERENCES
+from .settings import StudySettings
+from .study import PATIENCE, Trained
 from ..run import beside_published, published
 
 # %% ../../../nbs/studies/crackmorph/03_tables.ipynb #624ef53f
@@ -90,7 +90,7 @@ def configuration_table(settings: StudySettings, data: Mapping[str, Extended], t
         "weight of MSE in the multi-task loss": HEAT_WEIGHT,
         "heatmap sigma (px)": heat_sigma(settings.size),
         "match and suppression radius (px)": match_radius(settings.size),
-        "skeleton thresholds": f"{FAINT} and {SURE}",
+        "skeleton thresholds": f"{SURE}, and {trained.networks['skeleton'].notes['faint']} from validation",
         "junction thresholds, from validation": ", ".join(
             f"{name} {level}" for name, level in trained.thresholds.items()
         ),
