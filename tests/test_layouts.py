@@ -141,6 +141,11 @@ def test_faults_name_their_file(tmp_path, files, message):
         labelled_samples(tmp_path)[0].load()
 
 
+def test_one_split_of_a_yolo_export_finds_its_class_names(tmp_path):
+    write_yolo(tmp_path, [("brick", (0, 0, 20, 12))])
+    assert np.array_equal(labelled_samples(tmp_path / "train")[0].load()[1], filled((0, 0, 20, 12)))
+
+
 def test_leaked_and_misaligned_crack500_photos_are_left_out(tmp_path):
     names = {
         "traincrop": ["20160326_142327", "20160328_151056"],

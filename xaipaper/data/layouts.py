@@ -24,7 +24,6 @@ from xaipaper.data.annotations import (
 )
 from .images import Photo, only_images, read_image, visible_files
 from .masks import Mask, read_mask
-
 from ..runtime.errors import InputError
 
 # %% ../../nbs/data/03_layouts.ipynb #088fa852
@@ -119,6 +118,9 @@ def _annotations(root: Path, files: Sequence[Path], photos: Sequence[Path]) -> d
     found = {}
     configs = [root / path for path in files if path.suffix in (".yaml", ".yml")]
     configs.sort(key=lambda path: (path.stem != "data", len(path.parts)))
+    configs += [
+        path for folder in root.resolve().parents[:2] if (path := folder / "data.yaml").is_file()
+    ]  # for one split alone
     names = None
     for path in files:
         if path.suffix.lower() == ".json":
