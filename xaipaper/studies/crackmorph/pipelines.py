@@ -19,9 +19,10 @@ from ...data.masks import Mask
 from ...metrics.morphology import skeleton_scores
 from ...metrics.points import Points, detection_scores, match, peaks
 from ...models.checkpoints import Checkpoint
+from ...morphology.decoding import SURE, classical, ridge
 from ...morphology.descriptors import Descriptors
 from ...morphology.labels import MASK, SKELETON, Extended, match_radius
-from ...morphology.learned import SURE, classical, ridge, run_network
+from ...morphology.learned import run_network
 from ...morphology.measure import Measurement, measure
 from ...runtime.devices import best_device
 
@@ -65,7 +66,7 @@ def run_pipeline(name: str, networks: Networks, layers: Tensor) -> list[Stages]:
     first, second = LEARNED[name]
     output = run_network(networks[first].model(best_device()), first.split()[0], layers)
     probabilities = output[:, 0].sigmoid().numpy()
-    skeletons = np.stack([ridge(probability, networks[first].notes["faint"]) for probability in probabilities])
+    skeletons = np.stack([ridge(*pair, networks[first].notes["faint"]) for pair in zip(probabilities, masks)])
     if second != first:
         inputs = torch.cat([layers[:, :SKELETON], 255 * torch.from_numpy(skeletons).byte()[:, None]], 1)
         output = run_network(networks[second].model(best_device()), second.split()[0], inputs)

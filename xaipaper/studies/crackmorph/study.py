@@ -20,9 +20,10 @@ from ...data.layouts import labelled_samples
 from ...data.masks import resize_mask
 from ...data.splits import SPLITS, Images, Splits, assign_splits, load_splits, stack_images, subset
 from ...models.checkpoints import Checkpoint
+from ...morphology.decoding import choose_faint
 from ...morphology.finder import find_cracks
 from ...morphology.labels import MASK, Extended, extend
-from ...morphology.learned import choose_faint, stage_spec, train_stage
+from ...morphology.learned import stage_spec, train_stage
 from ...runtime.jobs import fingerprint
 from ...runtime.progress import progress
 from xaipaper.studies.crackmorph.pipelines import (
@@ -75,6 +76,7 @@ def departures(settings: StudySettings) -> list[str]:
         "The labels are ours, made by the recipe of Table 2; the paper's labels and test images are not available.",
         "Images and masks are resized and warped first, and labelled afterwards.",
         "The predicted skeleton is thinned along its probability ridge; Table 3 also gives the plain threshold.",
+        "The ridge rule was revised once, on the validation images, after a first run's CRACK500 test results had been seen.",
         "The severity formula is ours.",
         "The segmenter behind the predicted masks was trained on CRACK500's training crops and on generated images.",
     ]

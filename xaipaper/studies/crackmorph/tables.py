@@ -16,10 +16,11 @@ import pandas as pd
 from ...metrics.morphology import TOLERANCE, agreement
 from ...metrics.points import detection_scores
 from ...morphology.cleaning import SMALL
+from ...morphology.decoding import SURE
 from ...morphology.descriptors import TOPOLOGIES
 from ...morphology.graph import SPUR_PIXELS, SPUR_RADII
 from ...morphology.labels import KEPT_SHARE, Extended, heat_sigma, match_radius
-from ...morphology.learned import HEAT_WEIGHT, SURE
+from ...morphology.learned import HEAT_WEIGHT
 from ...morphology.severity import FORMULA, REFERENCES
 from .settings import StudySettings
 from .study import PATIENCE, Trained
