@@ -12,8 +12,8 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from .sanity import GRID
 
+from .sanity import GRID
 from ..explainers.controls import CONTROLS
 from ..metrics.evaluate import METRICS
 from ..metrics.statistics import LEVEL, holm, mean_interval, paired_test

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+
 from .examination import Subject
 from .findings import SANITY
 from .inputs import Inputs
 from .sanity import GRID
-
 from ..explainers.controls import CONTROLS
 from ..metrics.curves import fine_steps
 from ..metrics.evaluate import METRICS

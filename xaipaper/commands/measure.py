@@ -8,7 +8,6 @@ __all__ = ['TABLES', 'PICTURED', 'measure_files']
 # %% ../../nbs/commands/01_measure.ipynb #7694048b
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cv2

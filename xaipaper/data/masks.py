@@ -40,7 +40,9 @@ def binarise(values: NDArray[Any], source: object = "The mask", *, lossy: bool =
     if np.count_nonzero(levels) <= 1 and (levels[0] == 0 or top in (1, 255, 65535)):
         return values > 0
     ids = values.dtype.kind != "f" and len(levels) > 1 and (top < MAX_IDS or levels[1] == 1)
-    lossy = lossy or (top > 200 and np.count_nonzero(levels > top * 7 / 8) > 2)  # a JPEG that was saved again as PNG
+    lossy = lossy or bool(
+        top > 200 and np.count_nonzero(levels > top * 7 / 8) > 2
+    )  # a JPEG that was saved again as PNG
     if not lossy and len(levels) <= MAX_IDS and (ids or len(levels) in (3, 4)):
         raise InputError(f"{source} holds the values {levels.tolist()}. Say which are foreground with `classes`.")
     share = counts / counts.sum()

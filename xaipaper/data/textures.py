@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+
 from .images import Photo
 
 # %% ../../nbs/data/05_textures.ipynb #666fc778

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from .method import METHODS, Method, Request
 
+from .method import METHODS, Method, Request
 from ..runtime.errors import InputError
 from ..runtime.outputs import as_grid
 from ..runtime.tracing import capturing

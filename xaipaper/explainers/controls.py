@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from skimage.filters import sobel
 from torch import Tensor
+
 from .method import Request, method
 
 # %% ../../nbs/explainers/10_controls.ipynb #85fca4fb

@@ -8,9 +8,9 @@ __all__ = ['gate_layers', 'attention_gates']
 # %% ../../nbs/explainers/09_gates.ipynb #b16004c5
 import torch
 from torch import Tensor
+
 from .method import Request, method
 from .result import unit_range
-
 from ..models.unet import AttentionGate
 from ..runtime.errors import InputError
 from ..runtime.tracing import capturing

@@ -8,8 +8,8 @@ __all__ = ['CLIP', 'magnitude', 'integrated_gradients']
 # %% ../../nbs/explainers/06_integrated_gradients.ipynb #306efb50
 import torch
 from torch import Tensor
-from .method import Request, method
 
+from .method import Request, method
 from ..runtime.errors import check_positive
 
 # %% ../../nbs/explainers/06_integrated_gradients.ipynb #0d9b13e4

@@ -8,10 +8,10 @@ __all__ = ['occlusion']
 # %% ../../nbs/explainers/08_occlusion.ipynb #f12377a8
 import torch
 from torch import Tensor
-from .method import Request, method
-from ..runtime.tiles import tile_starts
 
+from .method import Request, method
 from ..runtime.errors import check_positive
+from ..runtime.tiles import tile_starts
 
 # %% ../../nbs/explainers/08_occlusion.ipynb #10d4962c
 def _bands(length: int, window: int, device: torch.device) -> Tensor:

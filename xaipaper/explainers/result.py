@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from torch import Tensor
+
 from .target import Target
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt
 from scipy.sparse import csr_array
 from scipy.spatial import Delaunay, QhullError
-from .nodemaps import Array, Nodemap
 
+from .nodemaps import Array, Nodemap
 from ..runtime.errors import InputError, check_choice, check_positive
 
 # %% ../../nbs/fracture/01_grids.ipynb #6d6c6965

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
+
 from .grids import Window
 from .nodemaps import Array, Nodemap
 from .williams import Material

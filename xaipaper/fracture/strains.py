@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy.ndimage import binary_erosion, binary_fill_holes
 from torch import Tensor
+
 from .grids import fill_holes
 
 # %% ../../nbs/fracture/07_strains.ipynb #f26e020f

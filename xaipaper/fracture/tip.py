@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+
 from .grids import Gridder, Window
 from .nodemaps import Nodemap, as_nodemap
 from .strains import PIXELS, strain_features
-
 from ..models.checkpoints import load_checkpoint
 from ..runtime.errors import InputError
 from ..runtime.files import asset

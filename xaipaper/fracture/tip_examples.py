@@ -9,13 +9,13 @@ __all__ = ['tip_examples']
 import numpy as np
 import torch
 from torch import Tensor
+
+from ..data.textures import log_uniform
 from .grids import Gridder, Window
 from .nodemaps import Nodemap
 from .simulator import Experiment, Specimen
 from .strains import PIXELS, strain_features
 from .williams import Material
-
-from ..data.textures import log_uniform
 
 # %% ../../nbs/fracture/06_tip_examples.ipynb #2ccbc3d5
 def tip_examples(seed: int, stages: int = 4) -> tuple[Tensor, Tensor]:

@@ -12,8 +12,8 @@ from math import pi, sqrt
 
 import numpy as np
 from numpy import cos, sin
-from .nodemaps import Array
 
+from .nodemaps import Array
 from ..runtime.errors import InputError, check_positive
 
 # %% ../../nbs/fracture/02_williams.ipynb #217c968f

@@ -19,8 +19,8 @@ from pydantic import BaseModel, ConfigDict
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
-from .folded import Folded
 
+from .folded import Folded
 from .parallel_nets import ParallelNets
 from .preprocessing import Preprocessing
 from .unet import UNet

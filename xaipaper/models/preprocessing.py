@@ -8,7 +8,6 @@ __all__ = ['IMAGENET', 'Preprocessing', 'grey']
 # %% ../../nbs/models/01_preprocessing.ipynb #d7383f44
 from typing import Self
 
-import torch
 from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 from torch import Tensor
 

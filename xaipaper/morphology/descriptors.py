@@ -13,6 +13,7 @@ from math import nan
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
+
 from .branches import Branch
 
 # %% ../../nbs/morphology/04_descriptors.ipynb #8c88fdf5

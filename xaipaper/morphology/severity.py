@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from .descriptors import Descriptors
-
 from ..runtime.errors import InputError
 
 # %% ../../nbs/morphology/05_severity.ipynb #9a3ba736

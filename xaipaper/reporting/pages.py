@@ -15,8 +15,8 @@ from urllib.parse import quote
 
 import pandas as pd
 from jinja2 import Template
-from .tables import html_table
 
+from .tables import html_table
 from ..runtime.files import asset, atomic
 
 # %% ../../nbs/reporting/02_pages.ipynb #af43f93e

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
+
 from .errors import InputError
 
 # %% ../../nbs/runtime/04_outputs.ipynb #e15f7880

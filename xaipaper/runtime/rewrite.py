@@ -15,8 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
-from .mixed import MixedConv
 
+from .mixed import MixedConv
 from .outputs import main_tensor
 from .restructure import DerivedConv, restructure
 from .tracing import Call, capturing

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
+
 from .errors import InputError, check_choice
 from .outputs import main_tensor
 

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from ..data.cracks import generate_crack, surface
 
+from ..data.cracks import generate_crack, surface
 from ..data.images import Photo
 from ..data.layouts import Sample, labelled_samples
 from ..data.masks import Mask

@@ -11,7 +11,6 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from .second_order import second_order
 
 from ..explainers.cam import RULES, grad_cam_pp
 from ..explainers.layers import default_layer
@@ -22,6 +21,7 @@ from ..runtime.errors import InputError, check_choice
 from ..runtime.outputs import as_grid, enlarge, logits_of
 from ..runtime.runner import running
 from ..runtime.tracing import Layers, capturing, layer_names
+from .second_order import second_order
 
 # %% ../../nbs/training/06_guidance.ipynb #3a352911
 def cosine(maps: Tensor, priors: Tensor) -> Tensor:

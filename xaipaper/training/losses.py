@@ -8,10 +8,10 @@ __all__ = ['PixelLoss', 'dice_loss', 'mixed_loss']
 # %% ../../nbs/training/00_losses.ipynb #82b8dfb2
 from typing import Literal
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import sigmoid_focal_loss
+
 from ..metrics.overlap import count
 
 # %% ../../nbs/training/00_losses.ipynb #0f59e502

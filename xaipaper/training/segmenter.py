@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
+
 from ..data.splits import Images
 from ..metrics.overlap import count
 from ..models.checkpoints import ModelSpec, build_model, load_encoder
 from ..models.preprocessing import IMAGENET
+from ..runtime.jobs import fingerprint
+from ..runtime.runner import running
 from .augment import augment_photos
 from .loop import Batch, Recipe, Task, fit
 from .losses import PixelLoss, mixed_loss
-
-from ..runtime.jobs import fingerprint
-from ..runtime.runner import running
 
 # %% ../../nbs/training/03_segmenter.ipynb #5809b673
 @dataclass(frozen=True)

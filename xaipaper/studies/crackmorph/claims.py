@@ -8,11 +8,11 @@ __all__ = ['judge']
 # %% ../../../nbs/studies/crackmorph/05_claims.ipynb #968b486d
 import numpy as np
 import pandas as pd
-from ...metrics.morphology import errors
-from .tables import DESCRIPTORS, rows_of, summary
 
+from ...metrics.morphology import errors
 from ...morphology.descriptors import TOPOLOGIES
 from ..claims import FEWEST, Claim, exceeds, mean_between
+from .tables import DESCRIPTORS, rows_of, summary
 
 # %% ../../../nbs/studies/crackmorph/05_claims.ipynb #f7ce3ad1
 def _faults(rows: pd.DataFrame) -> pd.DataFrame:

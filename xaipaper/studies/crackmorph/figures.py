@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from ...morphology.labels import GREY, HEAT, MASK, SKELETON, Extended
-from .pipelines import Stages, run_pipeline
-from .study import Trained
-from .tables import DESCRIPTORS, rows_of
 
+from ...morphology.labels import GREY, HEAT, MASK, SKELETON, Extended
 from ...morphology.measure import measure
 from ...reporting.overlays import stage_overlay
 from ...reporting.pictures import COLOURS, overlay, panels, picture_grid, show
+from .pipelines import Stages, run_pipeline
+from .study import Trained
+from .tables import DESCRIPTORS, rows_of
 
 # %% ../../../nbs/studies/crackmorph/04_figures.ipynb #6a318c40
 def difference(mask: Any, found: Any, truth: Any) -> Any:

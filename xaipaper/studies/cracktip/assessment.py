@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+
+from ...explainers.explain import explain_all
+from ...fracture.series import Fields, evenly, normalise
 from xaipaper.metrics.co12 import (
     EARLY,
     WHOLE,
@@ -24,15 +27,12 @@ from xaipaper.metrics.co12 import (
     ssim,
 )
 from ...metrics.tips import reliability, tip_errors
-from .settings import Protocol
-from .targets import MISLEADING, PHYSICAL, target_maps
-from .training import ENCODER, predict, validation_loss
-
-from ...explainers.explain import explain_all
-from ...fracture.series import Fields, evenly, normalise
 from ...models.checkpoints import Checkpoint
 from ...runtime.devices import best_device
 from ...runtime.runner import Runner, running
+from .settings import Protocol
+from .targets import MISLEADING, PHYSICAL, target_maps
+from .training import ENCODER, predict, validation_loss
 from ...training.guidance import cosine
 
 # %% ../../../nbs/studies/cracktip/03_assessment.ipynb #7e9f847b

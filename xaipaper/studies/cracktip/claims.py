@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+
+from ..claims import Claim, exceeds, mean_between, near_zero, significant
 from .assessment import GRADIENT, GRADIENT_FREE
 from .tables import GROUPS, compare
 from .targets import MISLEADING, PHYSICAL
-
-from ..claims import Claim, exceeds, mean_between, near_zero, significant
 
 # %% ../../../nbs/studies/cracktip/06_claims.ipynb #f62b0e29
 def _better(key: str, runs: pd.DataFrame, metric: str, first: str, *others: str) -> Claim:

@@ -13,12 +13,12 @@ from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
-from .assessment import CAMS
-from .settings import PROTOCOLS, StudySettings
-from .targets import MISLEADING, PHYSICAL, survival, target_maps
 
 from ...fracture.series import Fields
 from ...metrics.statistics import Comparison, directional_test, mean_interval
+from .assessment import CAMS
+from .settings import PROTOCOLS, StudySettings
+from .targets import MISLEADING, PHYSICAL, survival, target_maps
 from ..run import beside_published
 
 # %% ../../../nbs/studies/cracktip/05_tables.ipynb #fceb170e

@@ -10,10 +10,10 @@ __all__ = ['PHYSICAL', 'MISLEADING', 'REPRESENTATIVE', 'stress_maps', 'target_ma
 import numpy as np
 import torch
 from torch import Tensor
-from .settings import Protocol
 
 from ...fracture.series import normalise
 from ...fracture.williams import K_PER_COEFFICIENT, WilliamsField
+from .settings import Protocol
 from ...training.augment import signs, uniform, view_matrices, warp
 
 # %% ../../../nbs/studies/cracktip/01_targets.ipynb #fca706d4

@@ -13,12 +13,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from .settings import Protocol
-from .targets import augment_fields, crop_size, target_maps, tip_masks
 
 from ...fracture.series import Fields, normalise
 from ...models.checkpoints import ModelSpec, build_model
 from ...runtime.devices import device_of
+from .settings import Protocol
+from .targets import augment_fields, crop_size, target_maps, tip_masks
 from ...training.guidance import GuidedLoss
 from ...training.loop import Batch, Recipe, Task, fit
 from ...training.losses import dice_loss

@@ -11,11 +11,11 @@ from functools import cache, partial
 from itertools import combinations, product
 
 import pandas as pd
+
+from ...metrics.statistics import LEVEL
 from ..claims import Check, Claim, exceeds, mean_between, near_zero
 from .models import ATTENTION, MODELS, NESTED, SEGFORMER
 from .tables import NAMES, POST_HOC, chance_table, common_subset, iou_tests, select, values
-
-from ...metrics.statistics import LEVEL
 
 # %% ../../../nbs/studies/masonry/06_claims.ipynb #9325d422
 CAM, IG, LIME = POST_HOC

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from .models import MODELS
-from .tables import NAMES, select
 
 from ...data.splits import Images
 from ...explainers.controls import CONTROLS
 from ...reporting.pictures import draw_curves, overlay, panels, picture_grid, viewable
+from .models import MODELS
+from .tables import NAMES, select
 
 # %% ../../../nbs/studies/masonry/05_figures.ipynb #fbd074ac
 def map_figure(images: Images, maps: Sequence[Mapping[str, Any]]) -> Figure:

@@ -9,9 +9,8 @@ __all__ = ['ATTENTION', 'NESTED', 'SEGFORMER', 'MODELS', 'plans', 'study_layers'
 from dataclasses import replace
 from typing import Any
 
-from .settings import StudySettings
-
 from ...models.checkpoints import ModelSpec
+from .settings import StudySettings
 from ...training.loop import Recipe
 from ...training.segmenter import Plan, Start
 

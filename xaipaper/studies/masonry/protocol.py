@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from ...auditing.sanity import halves
 
+from ...auditing.sanity import halves
 from ...data.splits import Images
 from ...explainers.controls import CONTROLS
 from ...explainers.explain import explain, explain_all

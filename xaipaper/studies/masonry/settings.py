@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
+
 from ..settings import Settings
 
 # %% ../../../nbs/studies/masonry/00_settings.ipynb #4e1c0f8f

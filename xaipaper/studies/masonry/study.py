@@ -15,11 +15,6 @@ from typing import Any
 import pandas as pd
 import torch
 from torch import Tensor
-from .models import plans, study_layers
-from .protocol import Protocol, score_images
-from .settings import StudySettings
-from ..run import Run, Source
-from ...training.search import search
 
 from ...data.layouts import labelled_samples
 from ...data.splits import Splits, load_images, load_splits, subset
@@ -27,6 +22,11 @@ from ...data.walls import generate_walls
 from ...models.checkpoints import Checkpoint
 from ...models.preprocessing import IMAGENET
 from ...runtime.jobs import fingerprint
+from .models import plans, study_layers
+from .protocol import Protocol, score_images
+from .settings import StudySettings
+from ..run import Run, Source
+from ...training.search import search
 from ...training.segmenter import Plan, train_segmenter
 
 # %% ../../../nbs/studies/masonry/03_study.ipynb #5e6de1b3

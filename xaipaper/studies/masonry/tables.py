@@ -14,14 +14,14 @@ from typing import Any
 
 import pandas as pd
 from torch import Tensor
-from .models import ATTENTION, MODELS
-from .study import Trained
-from ..run import beside_published
 
 from ...explainers.controls import CONTROLS
 from ...explainers.gates import gate_layers
 from ...metrics.overlap import segmentation_scores
 from ...metrics.statistics import hits_p_value, holm, paired_test
+from .models import ATTENTION, MODELS
+from .study import Trained
+from ..run import beside_published
 
 # %% ../../../nbs/studies/masonry/04_tables.ipynb #acd43591
 POST_HOC = ("grad_cam", "integrated_gradients", "lime")
