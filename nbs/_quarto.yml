@@ -2,6 +2,9 @@ project:
   type: website
   output-dir: _docs
 
+filters:
+  - unlink_source.lua
+
 format:
   html:
     theme: cosmo
