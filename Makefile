@@ -36,6 +36,8 @@ bench: $(VENV)/.dev  ## time us against the peers; DATA is the folder that holds
 
 docs: $(VENV)/.dev  ## the site, in _docs/
 	@command -v quarto >/dev/null || { echo "Install Quarto first: https://quarto.org, or conda-forge's quarto"; exit 1; }
+	nbdev-test --n-workers 0 --save nbs/manual  # refreshes the pages that show recorded files
+	nbdev-clean
 	nbdev-docs
 
 $(VENV)/.installed: settings.ini pyproject.toml

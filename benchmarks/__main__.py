@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import re
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -23,7 +24,7 @@ parser.add_argument(
 )
 parser.add_argument("--out", type=Path, default=runs_folder() / "benchmark.csv")
 parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--only", default="", help="run the rows whose work or subject contains this text")
+parser.add_argument("--only", default="", help="run the rows whose work or subject matches this pattern")
 parser.add_argument("--full", action="store_true", help="the paper's model sizes at 640 px; takes hours on a CPU")
 arguments = parser.parse_args()
 
@@ -42,7 +43,7 @@ contests = chain(
     chain.from_iterable(map(explainer_contests, subjects(arguments.data, arguments.full))),
 )
 for contest in contests:
-    if arguments.only in f"{contest.work} {contest.subject}":
+    if re.search(arguments.only, f"{contest.work} {contest.subject}"):
         rows.append(row := run_contest(contest, arguments.repeats, peak))
         print(
             f"{row['work']}, {row['subject']}: {row['speed_up']:.1f}x of {row['target']}x, agreement {row['agrees_with_peer']:.4f}",

@@ -30,7 +30,7 @@ class GradCAMPlusPlus(grad_cam.GradCAM):
 
     def get_cam_weights(self, _input, _layer, _targets, activations, gradients):
         positive = gradients.clip(0)
-        return (positive / (2 + positive * activations.sum((2, 3), keepdims=True))).sum((2, 3))
+        return (positive / (2 + positive * activations.sum((2, 3), keepdims=True).clip(0))).sum((2, 3))
 
 
 class AblationLayer(grad_cam.AblationLayer):

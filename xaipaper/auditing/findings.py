@@ -113,14 +113,16 @@ def _method_findings(method: str, tests: pd.DataFrame, means: pd.Series) -> str:
 def _place_finding(reliance: Sequence[Sequence[float]]) -> Iterator[str]:
     losses = np.reshape(reliance, (-1, GRID * GRID))
     if len(losses):
-        cell = int(losses.mean(0).argmax())
-        lost, test = losses[:, cell].mean(), paired_test(losses[:, cell], np.median(losses, 1))
-        if lost > RELIANCE:
+        # Medians, because one fragile prediction loses all its Dice to any change, and a shortcut shows in most images.
+        excess = losses - np.median(losses, 1, keepdims=True)
+        cell = int(np.median(excess, 0).argmax())
+        lost, test = np.median(excess[:, cell]), paired_test(excess[:, cell], 0)
+        if lost > RELIANCE and len(losses) >= 6:
             # The cell was picked as the worst of all, so its test is corrected for all.
             sure = "relies" if test.p * GRID**2 < LEVEL else "may rely (more images would tell)"
             yield (
                 f"The model {sure} on a fixed place away from its target. Blanking row {cell // GRID + 1}, column {cell % GRID + 1} of a "
-                f"{GRID}x{GRID} grid costs {lost:.2f} Dice elsewhere. Look there for a shortcut, such as a mark or a ruler."
+                f"{GRID}x{GRID} grid typically costs {lost:.2f} Dice elsewhere. Look there for a shortcut, such as a mark or a ruler."
             )
 
 

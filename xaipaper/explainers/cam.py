@@ -29,11 +29,10 @@ def weighted(activations: Tensor, weights: Tensor) -> Tensor:
 def grad_cam_pp(activations: Tensor, gradients: Tensor, stabiliser: float = 0.0) -> Tensor:
     "Grad-CAM++. A `stabiliser` gives the form with a constant in the denominator."
     positive = gradients.relu()
-    denominator = 2 + positive * activations.sum((2, 3), keepdim=True)
+    denominator = 2 + positive * activations.sum((2, 3), keepdim=True).relu()
     if stabiliser:
         positive, denominator = positive**3, positive**2 * denominator + stabiliser
-    # Negative activations can bring the denominator to zero; such a pixel has no defined weight.
-    return weighted(activations, (positive / denominator.masked_fill(denominator == 0, torch.inf)).sum((2, 3)))
+    return weighted(activations, (positive / denominator).sum((2, 3)))
 
 
 def _seg_xres_cam(activations: Tensor, gradients: Tensor) -> Tensor:

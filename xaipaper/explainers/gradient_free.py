@@ -28,10 +28,11 @@ LayerMap = Callable[[Network, str, Tensor, Tensor, Target], Tensor]  # network, 
 
 @torch.no_grad()
 def _sum_over_layers(request: Request, layer_map: LayerMap) -> Tensor:
-    network, maps = request.network(request.layers), []
+    # The activations are always exact: a weighted sum of signed channels cancels, and would keep only the rounding.
+    network, exact, maps = request.network(request.layers), request.runner.network(request.layers), []
     for image, target in request.each():
-        with capturing(network.module, request.layers) as seen:
-            network(image)
+        with capturing(exact.module, request.layers) as seen:
+            exact(image)
         grids = {name: as_grid(seen[name], network.padded).float() for name in request.layers}
         layers = [network.to_image(layer_map(network, name, grid, image, target)[None]) for name, grid in grids.items()]
         maps.append(torch.cat(layers).sum(0).cpu())

@@ -81,6 +81,7 @@ def _write_report(notebook: Any, folder: Path) -> None:
     # The basic template is a bare fragment; the others load scripts from the web.
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_anchor_links=True)
     exporter.log.setLevel("ERROR")
+    notebook.cells[0].source = notebook.cells[0].source.partition("\n\n- skip_")[0]  # directives for the site
     page = Page(folder.name)
     page.markup(exporter.from_notebook_node(notebook)[0])
     page.save(folder / "report.html")
