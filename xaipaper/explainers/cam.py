@@ -55,13 +55,10 @@ def gradient_maps(request: Request, rules: Sequence[Rule]) -> Tensor:
         activations = [seen[name] for name in layers]
         if not scores.requires_grad:
             raise InputError(f"No gradient reaches the layers {list(layers)}. Choose layers that feed the output.")
-        # A mean over many pixels would underflow in float16, so the backward pass runs on their sum.
-        scale = float(images[0, 0].numel()) if network.dtype == torch.float16 and target.reduction == "mean" else 1.0
-        gradients = torch.autograd.grad(scale * scores.sum(), activations, materialize_grads=True)
+        gradients = torch.autograd.grad(scores.sum(), activations, materialize_grads=True)
         maps = []
         for pair in zip(activations, gradients):
             activation, gradient = (as_grid(tensor.detach(), network.padded).float() for tensor in pair)
-            gradient = gradient if scale == 1 else gradient / scale
             maps.append(network.to_image(torch.stack([rule(activation, gradient) for rule in rules], 1).relu_()))
         return sum(maps[1:], maps[0]).cpu()
 
@@ -71,7 +68,7 @@ def gradient_maps(request: Request, rules: Sequence[Rule]) -> Tensor:
 def gradient_rule(name: str, rule: Rule, *, linear: bool = True) -> None:
     "Register `rule` as the method `name`."
     RULES[name] = rule
-    METHODS[name] = Method(lambda request: gradient_maps(request, [rule])[:, 0], linear=linear, check="cam")
+    METHODS[name] = Method(lambda request: gradient_maps(request, [rule])[:, 0], linear=linear)
 
 
 gradient_rule("grad_cam", lambda a, g: weighted(a, g.mean((2, 3))))

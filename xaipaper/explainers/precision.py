@@ -16,9 +16,7 @@ from torch import Tensor, nn
 from .target import Target
 from ..metrics.localisation import spearman
 from ..runtime.devices import reduced_dtype
-from ..runtime.outputs import as_grid
 from ..runtime.runner import Arithmetic, Network, Runner
-from ..runtime.tracing import capturing
 
 # %% ../../nbs/explainers/11_precision.ipynb #cdb1d405
 WORTHWHILE = 1e8  # multiplications per image, below which overheads decide the time
@@ -39,32 +37,24 @@ def _occluded(probe: Tensor) -> Tensor:
     return probe * F.interpolate(kept.float(), probe.shape[2:]).to(probe.device)
 
 
-def _gradient(network: Network, probe: Tensor, target: Target, _layers: Sequence[str]) -> list[Tensor]:
+def _gradient(network: Network, probe: Tensor, target: Target) -> Tensor:
     inputs = torch.cat([probe / 2, probe]).requires_grad_()
-    return [torch.autograd.grad(target(network(inputs)).sum(), inputs)[0].sum(0).abs().sum(0)]
-
-
-def _cam(network: Network, probe: Tensor, target: Target, layers: Sequence[str]) -> list[Tensor]:
-    with capturing(network.module, layers, gradients=True) as seen:
-        score = target(network(torch.cat([probe, -probe]))).sum()
-    gradients = torch.autograd.grad(score, list(seen.values()), materialize_grads=True)
-    return [as_grid(a.detach().float() * g, network.size).sum(1) for a, g in zip(seen.values(), gradients)]
+    return torch.autograd.grad(target(network(inputs)).sum(), inputs)[0].sum(0).abs().sum(0)
 
 
 @torch.no_grad()
-def _response(network: Network, probe: Tensor, target: Target, _layers: Sequence[str]) -> list[Tensor]:
-    return [target(network(_occluded(probe)))]
+def _response(network: Network, probe: Tensor, target: Target) -> Tensor:
+    return target(network(_occluded(probe)))
 
 
 @torch.no_grad()
-def _mask(network: Network, probe: Tensor, target: Target, _layers: Sequence[str]) -> list[Tensor]:
-    return [target.predicted(network(_occluded(probe)))]
+def _mask(network: Network, probe: Tensor, target: Target) -> Tensor:
+    return target.predicted(network(_occluded(probe)))
 
 
 # The arithmetic to try, what to compute with it, and whether that is close enough to float32.
-CHECKS: dict[str, tuple[Arithmetic, Callable[..., list[Tensor]], Callable[[Tensor, Tensor], bool]]] = {
+CHECKS: dict[str, tuple[Arithmetic, Callable[..., Tensor], Callable[[Tensor, Tensor], bool]]] = {
     "gradient": ("mixed", _gradient, lambda ours, exact: spearman(ours, exact) >= 0.99),
-    "cam": ("mixed", _cam, lambda ours, exact: spearman(ours, exact) >= 0.997),
     "response": ("reduced", _response, lambda ours, exact: bool((ours - exact).std() < 0.03 * exact.std())),
     "mask": ("reduced", _mask, lambda ours, exact: bool((ours != exact).float().mean() < 0.005)),
 }
@@ -81,6 +71,6 @@ def fastest_network(runner: Runner, check: str | None, target: Target, layers: S
         if passes:
             whole = replace(target, region=None, reduction="sum")
             networks = runner.network(layers, arithmetic), runner.network(layers)
-            passes = all(map(close, *(compute(runner.on_probe(net), runner.probe, whole, layers) for net in networks)))
+            passes = close(*(compute(runner.on_probe(net), runner.probe, whole) for net in networks))
         runner.decisions[key] = arithmetic if passes else "fp32"
     return runner.network(layers, runner.decisions[key])
