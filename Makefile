@@ -9,7 +9,7 @@ figures: $(VENV)/.installed  ## reproduce all three papers; DATA=folder uses its
 	xaipaper reproduce all --profile $(PROFILE) $(if $(DATA),--data "$(DATA)")
 
 test: lint exports  ## everything that CI checks
-	TQDM_DISABLE=1 nbdev-test --n-workers 0
+	TQDM_DISABLE=1 OMP_NUM_THREADS=1 nbdev-test --n-workers 0  # one thread, so that the guides train alike on any number of cores
 	TQDM_DISABLE=1 pytest
 
 lint: $(VENV)/.dev
