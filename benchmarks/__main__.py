@@ -19,34 +19,34 @@ from xaipaper.runtime.devices import best_device, reduced_dtype
 from xaipaper.studies.settings import runs_folder
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument(
-    "--data", type=Path, help="the folder that holds bricks/ and crack500/; by default images are generated"
-)
+parser.add_argument("--data", type=Path, help="the folder that holds bricks/ and crack500/; else images are generated")
 parser.add_argument("--out", type=Path, default=runs_folder() / "benchmark.csv")
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--only", default="", help="run the rows whose work or subject matches this pattern")
-parser.add_argument("--full", action="store_true", help="the paper's model sizes at 640 px; takes hours on a CPU")
+parser.add_argument("--full", action="store_true", help="the whole evaluation of SegFormer-B2 at 640 px, once")
+parser.add_argument("--no-bf16", action="store_true", help="act as on a CPU without bfloat16")
 arguments = parser.parse_args()
 
+if arguments.no_bf16:
+    torch.cpu._is_avx512_bf16_supported = lambda: False
 peak, rows, device = convolution_peak(), [], best_device()
-hardware = (
-    torch.cuda.get_device_name()
-    if device.type == "cuda"
-    else f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
-)
-packages = ", ".join(
-    f"{name} {version(name)}" for name in ("torch", "captum", "lime", "grad-cam", "scipy", "scikit-image", "skan")
-)
-setting = f"{'real' if arguments.data else 'generated'} images; {hardware}; {reduced_dtype(device)} peak {peak / 1e9:.0f} GFLOP/s; {packages}"
-contests = chain(
-    [] if arguments.full else [others.guided_step(), others.gridding(), *others.measuring(arguments.data)],
-    chain.from_iterable(map(explainer_contests, subjects(arguments.data, arguments.full))),
-)
+cpu = f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+packages = ("torch", "captum", "lime", "grad-cam", "scipy", "scikit-image", "skan")
+setting = [
+    f"{'real' if arguments.data else 'generated'} images",
+    torch.cuda.get_device_name() if device.type == "cuda" else cpu,
+    f"{reduced_dtype(device)} peak {peak / 1e9:.0f} GFLOP/s",
+    ", ".join(f"{name} {version(name)}" for name in packages),
+]
+contests = chain.from_iterable(map(explainer_contests, subjects(arguments.data, arguments.full)))
+if not arguments.full:
+    contests = chain([others.guided_step(), others.gridding(), *others.measuring(arguments.data)], contests)
 for contest in contests:
-    if re.search(arguments.only, f"{contest.work} {contest.subject}"):
-        rows.append(row := run_contest(contest, arguments.repeats, peak))
+    if re.search("Whole" if arguments.full else arguments.only, f"{contest.work} {contest.subject}"):
+        brief = arguments.full and device.type == "cpu"
+        rows.append(row := run_contest(contest, 1 if arguments.full else arguments.repeats, peak, brief))
         print(
-            f"{row['work']}, {row['subject']}: {row['speed_up']:.1f}x of {row['target']}x, agreement {row['agrees_with_peer']:.4f}",
+            "{work}, {subject}: {speed_up:.1f}x of {target}x, agreement {agrees_with_peer:.4f}".format(**row),
             flush=True,
         )
-        write_csv(pd.DataFrame(rows).round(4).assign(setting=setting), arguments.out)
+        write_csv(pd.DataFrame(rows).round(4).assign(setting="; ".join(setting)), arguments.out)

@@ -1,7 +1,7 @@
 """Contests between the explainers."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from math import nan
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 import xaipaper as xp
 from benchmarks import peers
 from benchmarks.subjects import Subject
-from benchmarks.timing import Contest, in_16_bits, seconds
+from benchmarks.timing import Contest, in_16_bits, timed
 from xaipaper.metrics.localisation import spearman
 
 FIVE = ["grad_cam", "grad_cam_plus", "grad_cam_pp", "hires_cam", "layer_cam"]
@@ -28,8 +28,9 @@ def best_batch(model: nn.Module, images: Tensor, backward: bool) -> int:
             if backward:
                 torch.autograd.grad(total, x)
 
-    sizes = (1, 2, 4, 8, 16) if images.shape[-1] <= 256 else (1, 2)
-    return min(sizes, key=lambda size: min(seconds(partial(step, size)) for _ in range(3)) / size)
+    large = images.shape[-1] > 256
+    sizes, tries = ((1, 2), 1) if large and images.is_cpu else ((1, 2, 4, 8, 16), 2)
+    return min(sizes, key=lambda size: min(timed(step, size)[0] for _ in range(tries)) / size)
 
 
 def lowest_correlation(ours: Tensor, theirs: Tensor) -> float:
@@ -37,69 +38,61 @@ def lowest_correlation(ours: Tensor, theirs: Tensor) -> float:
     return min(spearman(a, b) if a.any() and b.any() else float(a.any() == b.any()) for a, b in zip(ours, theirs))
 
 
+def closeness(ours: list[float], theirs: list[float]) -> float:
+    """One minus the mean difference of the scores."""
+    return 1 - float(np.nanmean(np.abs(np.subtract(ours, theirs)))) if np.isfinite(ours).any() else nan
+
+
 def explainer_contests(subject: Subject) -> Iterator[Contest]:
-    """Ours is timed from the stock model, with its preparation."""
-    model, images, image = subject.model, subject.images, subject.images[:1]
-    forward, backward = (best_batch(model, images, flag) for flag in (False, True))
-    (name,) = xp.explain(model, image).layers
+    """Ours is timed from the stock model, with its preparation. A contest on one image takes another in each turn."""
+    model, batch = subject.model, cache(partial(best_batch, subject.model, subject.images))
+    (name,) = xp.explain(model, subject.images[:1]).layers
     layer = model.get_submodule(name)
+    batch(False), batch(True)
+
+    def one(turn: int) -> slice:
+        return slice(turn % 6, turn % 6 + 1)
 
     def contest(
-        work: str,
-        target: float,
-        ours: Callable[..., Any],
-        peer: Callable[[nn.Module], Any],
-        agreement: Any = lowest_correlation,
+        work: str, target: float, ours: Callable, peer: Callable, agreement: Any = lowest_correlation
     ) -> Contest:
-        return Contest(
-            work,
-            subject.name,
-            target,
-            ours,
-            partial(peer, model),
-            agreement,
-            partial(peer, in_16_bits(model)),
-            partial(ours, precision="fp32"),
-        )
+        reduced, exact = partial(peer, in_16_bits(model)), partial(ours, precision="fp32")
+        return Contest(work, subject.name, target, ours, partial(peer, model), agreement, reduced, exact)
 
-    def our_maps(x: Tensor, methods: list[str], **settings: Any) -> Tensor:
-        return torch.cat(
-            [found.maps for found in xp.explain_all(model, x, methods, layers=[name], **settings).values()]
-        )
+    def our_maps(part: Callable, methods: list[str], turn: int, **settings: Any) -> Tensor:
+        photos = None if subject.photos is None else subject.photos[part(turn)]
+        found = xp.explain_all(model, subject.images[part(turn)], methods, layers=[name], photos=photos, **settings)
+        return torch.cat([explanation.maps for explanation in found.values()])
 
-    def peer_cams(x: Tensor, methods: list[str], batch: int, net: nn.Module) -> Tensor:
-        return torch.cat([peers.cam(net, x, method, layer, batch) for method in methods])
+    def cams(part: Callable, methods: list[str], net: nn.Module, turn: int) -> Tensor:
+        size = batch(methods[0] in FIVE)
+        return torch.cat([peers.cam(net, subject.images[part(turn)], method, layer, size) for method in methods])
 
-    integrate = partial(peers.integrated_gradients, image=image, batch=backward)
-    yield contest("Integrated Gradients", 3, partial(our_maps, image, ["integrated_gradients"]), integrate)
-    for work, target, x, methods, batch, reduction in [
-        ("Grad-CAM, 16 images", 3, images, FIVE[:1], backward, "sum"),
-        ("Five gradient CAMs, 16 images", 10, images, FIVE, backward, "sum"),
-        ("Score-CAM", 3, image, ["score_cam"], forward, "mean"),
-        ("Ablation-CAM", 4, image, ["ablation_cam"], forward, "sum"),
-    ]:
-        yield contest(
-            work, target, partial(our_maps, x, methods, reduction=reduction), partial(peer_cams, x, methods, batch)
-        )
-    if subject.photos is None or subject.masks is None:
-        return
-    photo, mask = subject.photos[:1], subject.masks[0]
-    perturb = partial(peers.lime, image=image, photo=photo, batch=forward)
-    yield contest("SLIC-LIME", 3, partial(our_maps, image, ["lime"], photos=photo), perturb)
+    def integrate(net: nn.Module, turn: int) -> Tensor:
+        return peers.integrated_gradients(net, subject.images[one(turn)], batch(True))
 
-    def our_scores(**settings: Any) -> list[float]:
-        table = xp.evaluate(
-            model, image, mask, ["grad_cam", "integrated_gradients", "lime"], layers=[name], photos=photo, **settings
-        )
+    def perturb(net: nn.Module, turn: int) -> Tensor:
+        return peers.lime(net, subject.images[one(turn)], subject.photos[one(turn)], batch(False))
+
+    def our_scores(turn: int, **settings: Any) -> list[float]:
+        image, mask, photo = (tensor[one(turn)] for tensor in (subject.images, subject.masks, subject.photos))
+        methods = ["grad_cam", "integrated_gradients", "lime"]
+        table = xp.evaluate(model, image, mask, methods, layers=[name], photos=photo, **settings)
         return table[~table.metric.isin(["pointing_game", "spearman"])].value.tolist()
 
-    def peer_scores(net: nn.Module) -> list[float]:
-        return peers.scores(
-            net, image, mask, [peer_cams(image, FIVE[:1], 1, model), integrate(net), perturb(net)], forward
-        )
+    def peer_scores(net: nn.Module, turn: int) -> list[float]:
+        maps = [cams(one, FIVE[:1], model, turn), integrate(net, turn), perturb(net, turn)]
+        return peers.scores(net, subject.images[one(turn)], subject.masks[one(turn)][0], maps, batch(False))
 
-    def closeness(ours: list[float], theirs: list[float]) -> float:
-        return 1 - float(np.nanmean(np.abs(np.subtract(ours, theirs)))) if np.isfinite(ours).any() else nan
-
+    yield contest("Integrated Gradients", 3, partial(our_maps, one, ["integrated_gradients"]), integrate)
+    for work, target, part, methods, reduction in [
+        ("Grad-CAM, 16 images", 3, lambda _: slice(16), FIVE[:1], "sum"),
+        ("Five gradient CAMs, 16 images", 10, lambda _: slice(16), FIVE, "sum"),
+        ("Score-CAM", 3, one, ["score_cam"], "mean"),
+        ("Ablation-CAM", 4, one, ["ablation_cam"], "sum"),
+    ]:
+        yield contest(work, target, partial(our_maps, part, methods, reduction=reduction), partial(cams, part, methods))
+    if subject.photos is not None:
+        yield contest("SLIC-LIME", 3, partial(our_maps, one, ["lime"]), perturb)
     if subject.whole_target:
         yield contest("Whole masonry evaluation", subject.whole_target, our_scores, peer_scores, closeness)

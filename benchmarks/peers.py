@@ -34,10 +34,11 @@ class GradCAMPlusPlus(grad_cam.GradCAM):
 
 
 class AblationLayer(grad_cam.AblationLayer):
-    """grad-cam's own takes one input, but decoder blocks get their skip connection too."""
+    """Zeroes a channel, as the paper does; grad-cam's own sets it to -1e7 in a layer that has negative values."""
 
-    def __call__(self, x, *_):
-        return super().__call__(x)
+    def __call__(self, *_):
+        self.activations[range(len(self.activations)), list(self.indices[: len(self.activations)])] = 0
+        return self.activations
 
 
 CAMS = {
@@ -71,10 +72,11 @@ def integrated_gradients(model: nn.Module, image: Tensor, batch: int) -> Tensor:
 
 
 class OurSamples(np.random.RandomState):
-    """Gives lime our perturbations, so that the maps can be compared. It replaces the first by the whole image."""
+    """Gives lime our perturbations, so that the maps can be compared. It replaces an extra first by the whole image."""
 
     def randint(self, _low, _high, size):
-        return draw_samples(300, size // 300, 0).astype(int).ravel()
+        kept = draw_samples(300, size // 301, 0).astype(int)
+        return np.concatenate([kept[:1], kept]).ravel()
 
 
 @torch.no_grad()
@@ -85,7 +87,9 @@ def lime(model: nn.Module, image: Tensor, photo: Tensor, batch: int) -> Tensor:
     pixels = image[0].permute(1, 2, 0).cpu().numpy()
     labels = slic(photo[0].permute(1, 2, 0).float().numpy(), 32, compactness=20, sigma=2, start_label=0)
     explainer = LimeImageExplainer(
-        kernel=lambda d, kernel_width: np.ones_like(d), feature_selection="none", random_state=OurSamples()
+        kernel=lambda d, kernel_width: 1.0 * (np.arange(len(d)) > 0),
+        feature_selection="none",
+        random_state=OurSamples(),
     )
     options = {
         "hide_color": pixels.mean((0, 1)),
@@ -93,7 +97,7 @@ def lime(model: nn.Module, image: Tensor, photo: Tensor, batch: int) -> Tensor:
         "model_regressor": Ridge(0.1),
         "random_seed": 0,
     }
-    found = explainer.explain_instance(pixels, respond, top_labels=1, num_samples=300, batch_size=batch, **options)
+    found = explainer.explain_instance(pixels, respond, top_labels=1, num_samples=301, batch_size=batch, **options)
     weights = torch.tensor([weight for _, weight in sorted(found.local_exp[0])], dtype=torch.float32)
     return finish_maps(weights[labels].relu()[None], [""])[0]
 

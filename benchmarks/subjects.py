@@ -16,7 +16,7 @@ from xaipaper.runtime.devices import best_device
 from xaipaper.runtime.jobs import Jobs
 from xaipaper.studies.cracktip.settings import PROTOCOLS
 from xaipaper.studies.cracktip.training import Setup, network_spec, pretrain
-from xaipaper.studies.masonry.models import NESTED, plans
+from xaipaper.studies.masonry.models import ATTENTION, NESTED, SEGFORMER, plans
 from xaipaper.studies.masonry.settings import StudySettings
 from xaipaper.studies.settings import runs_folder
 from xaipaper.training.segmenter import train_segmenter
@@ -33,22 +33,24 @@ class Subject:
 
 
 def subjects(data: Path | None, full: bool) -> Iterator[Subject]:
-    """The masonry models, one that none of our rewrites was made for, and the crack-tip U-Net."""
+    """The masonry models, one that none of our rewrites was made for, and the crack-tip U-Net; or the full SegFormer."""
     size, jobs, device = 640 if full else 256, Jobs(runs_folder() / "cache"), best_device()
     splits = load_splits(data / "bricks", size) if data else generate_walls((8, 2, 6), size)
     photos = torch.cat([splits.test.photos, splits.val.photos, splits.train.photos])[:16]
     sizes = (
-        {"models": "full", "pretrained": False, "epochs": 1, "epoch_size": 32}
+        {"models": "full", "pretrained": False, "epochs": 2, "epoch_size": 16}
         if full
         else {"epochs": 4, "epoch_size": 64}
     )
     chosen = plans(StudySettings.resolve(sizes))
-    if not full:
-        other = ModelSpec(family="smp", options={"arch": "fpn", "encoder_name": "tu-resnet18"})
-        chosen["FPN (not tuned on)"] = replace(chosen[NESTED], spec=other)
+    if full:
+        chosen = {"SegFormer-B2, 640 px": chosen[SEGFORMER]}
+    else:
+        other = ModelSpec(family="smp", options={"arch": "deeplabv3plus", "encoder_name": "tu-resnet18"})
+        chosen["DeepLabV3+ (not tuned on)"] = replace(chosen[NESTED], spec=other)
     for name, plan in chosen.items():
         weights = jobs.run(train_segmenter, plan=plan, train=splits.train, val=splits.val)["weights"]
-        target = None if "FPN" in name else 6 if full and name == "SegFormer" else 3
+        target = 6 if full else 3 if name in (ATTENTION, NESTED) else None
         inputs = IMAGENET(photos).contiguous().to(device)
         yield Subject(name, Checkpoint(plan.spec, weights).model(device), inputs, photos, splits.test.masks, target)
     if not full:

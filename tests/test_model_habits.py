@@ -1,7 +1,7 @@
 """Models as people really write them."""
 
 import threading
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 
 import pytest
 import segmentation_models_pytorch as smp
@@ -12,6 +12,8 @@ from torch import nn
 from torch.testing import assert_close
 
 import xaipaper as xp
+from xaipaper.models.unet import UNet
+from xaipaper.runtime.devices import reduced_dtype
 from xaipaper.runtime.runner import running
 
 
@@ -191,3 +193,53 @@ def test_each_family_needs_no_wrapper(family, channels, classes):
 def test_bad_arguments_are_named(settings, message):
     with pytest.raises(xp.InputError, match=message):
         xp.explain(small_net(), **{"images": images()} | settings)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "attention"])
+def test_each_family_is_really_rewritten(family):
+    """A failing rewrite falls back without a word, so only this shows that the fast path still works."""
+    torch.manual_seed(0)
+    model = UNet(widths=(8, 8, 16), gates=True) if family == "attention" else FAMILIES[family](3, 1)
+    x = images(2, (64, 64))
+    for module in model.modules():
+        module.momentum = 1.0
+    model(images(4, (64, 64)))
+    with running(model, x) as runner:
+        fast, plain = runner.network(), runner.plain
+        assert sum(isinstance(m, nn.BatchNorm2d) for m in fast.module.modules()) == 0
+        assert any(getattr(m, "slope", None) == 0 for m in fast.module.modules()) or family == "fpn"
+        (ours, our_gradient), (theirs, their_gradient) = (
+            (y, torch.autograd.grad(y.sum(), x)[0]) for y in (fast(x.requires_grad_()), plain(x))
+        )
+        assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+        assert (our_gradient - their_gradient).norm() < 0.05 * their_gradient.norm()  # a few ReLUs flip
+        for arithmetic in ("mixed", "reduced"):
+            assert runner.network((), arithmetic).dtype == reduced_dtype(runner.device)
+
+
+def test_a_convolution_that_bypasses_its_activation_keeps_its_negative_values():
+    model = Wrapped(nn.Conv2d(3, 1, 1), lambda y: y)
+    model.relu = nn.ReLU()
+    model.forward = MethodType(lambda self, x: self.relu(y := self.net(x)) + y, model)
+    with running(model, images()) as runner:
+        assert_close(runner.network()(images()), model(images()))
+
+
+def test_ablation_reruns_every_module_that_the_layer_reaches():
+    """U-Net++ has later blocks that the layer reaches, and later blocks that it does not."""
+    torch.manual_seed(0)
+    model = smp.UnetPlusPlus("resnet18", 3, None, decoder_channels=(4, 4, 4)).eval()
+    x, layer = images(1, (32, 32)), model.decoder.blocks.x_0_0
+    with torch.no_grad():
+        kept = []
+        with layer.register_forward_hook(lambda _layer, _inputs, y: kept.append(y)):
+            whole = model(x).sum()
+        falls = []
+        for row in 1 - torch.eye(4):
+            with layer.register_forward_hook(lambda _layer, _inputs, y, row=row: y * row[:, None, None]):
+                falls.append((whole - model(x).sum()) / whole.abs())
+    signed = (kept[0] * torch.stack(falls)[:, None, None]).sum(1, keepdim=True)
+    expected = nn.functional.interpolate(signed.relu(), (32, 32), mode="bilinear")[:, 0]
+    found = xp.explain(model, x, "ablation_cam", layers=[layer], score="logit").raw
+    assert expected.any()
+    assert_close(found, expected, atol=0.01 * expected.max(), rtol=0)

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..runtime.outputs import enlarge
 from ..runtime.restructure import UpConv
 
-# %% ../../nbs/models/00_unet.ipynb #ed61870b
+# %% ../../nbs/models/00_unet.ipynb #b0abdee7
 Upsampling = Literal["nearest", "bilinear", "transposed"]
 
 
@@ -43,7 +43,12 @@ class AttentionGate(nn.Module):
         self.coefficient = nn.Sequential(nn.ReLU(), nn.Conv2d(hidden, 1, 1), nn.Sigmoid())
 
     def forward(self, skip: Tensor, gating: Tensor) -> Tensor:
-        return skip * self.coefficient(self.skip(skip) + F.interpolate(self.gating(gating), scale_factor=2.0))
+        gating = F.interpolate(self.gating(gating), scale_factor=2.0)
+        skip = skip.to(gating.dtype)
+        coefficient = self.coefficient(self.skip(skip) + gating)
+        if skip.is_cpu and skip.element_size() == 2:  # there, broadcasting over channels is slower than this product
+            coefficient = (coefficient[:, 0, ..., None] @ skip.new_ones(1, skip.shape[1])).permute(0, 3, 1, 2)
+        return skip * coefficient
 
 
 class Up(nn.Module):

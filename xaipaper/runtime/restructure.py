@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DerivedConv', 'UpConv', 'StageFusion', 'restructure', 'restructured']
 
-# %% ../../nbs/runtime/05_restructure.ipynb #74b9449f
+# %% ../../nbs/runtime/05_restructure.ipynb #d9405aa1
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,14 +15,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .outputs import enlarge
+from .convolution import Geometry, convolve, rectify
+from .resampling import enlarge_features
 
-# %% ../../nbs/runtime/05_restructure.ipynb #91424107
+# %% ../../nbs/runtime/05_restructure.ipynb #14a1a36a
 class DerivedConv(nn.Conv2d):
     "A convolution that runs on kernels derived from its weights. They can be fixed once the weights are."
 
     fixed: list[Tensor] | None = None
-    dtype: torch.dtype | None = None
+    dtype: torch.dtype | None = None  # set when the weights are frozen
+    slope: float | None = None  # of an activation that has been merged in
 
     def derive(self, *sources: Any) -> list[Tensor]:
         raise NotImplementedError
@@ -51,11 +53,17 @@ class UpConv(DerivedConv):
 
     def forward(self, input: Any) -> Tensor:
         if isinstance(input, Tensor):
-            return super().forward(input)
+            return rectify(super().forward(input), self.slope)
         coarse, skip = input
         up, side = self.kernels(coarse.shape[1])
-        result = F.conv_transpose2d(coarse, up, self.bias, stride=2, padding=1)
-        return result if skip is None else result.add_(F.conv2d(skip, side, padding=1))
+        if skip is None or self.dtype is None:
+            result = F.conv_transpose2d(coarse, up, self.bias, stride=2, padding=1)
+            return rectify(result if skip is None else result.add_(F.conv2d(skip, side, padding=1)), self.slope)
+        # Both convolutions need a bias of their own type, so the second gets what rounding took from the first.
+        bias = None if self.bias is None else self.bias.to(self.dtype)
+        rest = None if self.bias is None or bias is None else (self.bias - bias).to(self.dtype)
+        result = F.conv_transpose2d(coarse, up, bias, stride=2, padding=1).contiguous(memory_format=torch.channels_last)
+        return convolve(skip, side, rest, Geometry(padding=(1, 1)), self.slope, onto=result)
 
 
 class StageFusion(DerivedConv):
@@ -70,12 +78,13 @@ class StageFusion(DerivedConv):
     def forward(self, input: Any) -> Tensor:
         projections, features, size = input
         *kernels, bias = self.kernels(*projections)
-        result = enlarge(F.conv2d(features[-1], kernels[-1], bias), size)
+        project: Any = F.conv2d if self.dtype is None else convolve
+        result = enlarge_features(project(features[-1], kernels[-1], bias), size)
         for feature, kernel in zip(features[:-1], kernels):
-            result = result.add_(enlarge(F.conv2d(feature, kernel), size))
-        return result
+            result = result.add_(enlarge_features(project(feature, kernel), size))
+        return rectify(result, self.slope)
 
-# %% ../../nbs/runtime/05_restructure.ipynb #a3e1d063
+# %% ../../nbs/runtime/05_restructure.ipynb #39a47708
 def _unet_block(self: Any, x: Tensor, height: int, width: int, skip_connection: Tensor | None = None) -> Tensor:
     if (height, width) != (2 * x.shape[2], 2 * x.shape[3]):
         return type(self).__mro__[1].forward(self, x, height, width, skip_connection)  # type: ignore[attr-defined]
@@ -100,11 +109,22 @@ def _mit_attention(self: Any, x: Tensor, height: int, width: int) -> Tensor:
     query = self.q(x).unflatten(2, (self.num_heads, -1)).transpose(1, 2)
     key, value = self.kv(context).unflatten(2, (2, self.num_heads, -1)).permute(2, 0, 3, 1, 4)
     dropout = self.attn_drop.p if self.training else 0.0
-    if query.requires_grad and query.is_cpu:  # the fused kernel's backward pass is slow on a CPU
+    if query.is_cpu and (query.requires_grad or key.shape[2] <= 128):  # where the fused kernel is the slower one
         mixed = self.attn_drop((query @ (key * self.scale).mT).softmax(-1)) @ value
     else:
         mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, scale=self.scale)
     return self.proj_drop(self.proj(mixed.transpose(1, 2).flatten(2)))
+
+
+def _max_pool(self: Any, x: Tensor) -> Tensor:
+    if x.requires_grad or not x.is_cpu or x.shape[-2] % 2 or x.shape[-1] % 2:
+        return nn.MaxPool2d.forward(self, x)
+    rows = torch.maximum(x[..., ::2, :], x[..., 1::2, :])
+    return torch.maximum(rows[..., ::2], rows[..., 1::2])
+
+
+def _merge(_self: Any, levels: list[Tensor]) -> Tensor:
+    return sum(levels[1:], levels[0])
 
 
 @cache
@@ -125,6 +145,12 @@ def _replacements(module: Any) -> list[tuple[nn.Module, type]]:
             return [(module, _with_forward(kind, _segformer_decoder)), (module.fuse_stage[0], StageFusion)]
         case "encoders.mix_transformer.Attention":
             return [(module, _with_forward(kind, _mit_attention))]
+        case "decoders.fpn.decoder.MergeBlock" if module.policy == "add":
+            return [(module, _with_forward(kind, _merge))]
+        case "torch.nn.modules.pooling.MaxPool2d":
+            settings = module.kernel_size, module.stride, module.padding, module.dilation, module.return_indices
+            if settings == (2, 2, 0, 1, False):
+                return [(module, _with_forward(kind, _max_pool))]
     return []
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BATCH_PIXELS', 'MAX_BATCH', 'Arithmetic', 'Network', 'probe_image', 'check_images', 'Runner', 'running']
 
-# %% ../../nbs/runtime/08_runner.ipynb #bf85ae48
+# %% ../../nbs/runtime/08_runner.ipynb #6a2a9cfb
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -17,15 +17,15 @@ from torch import Tensor, nn
 
 from .devices import computing_in, device_of, reduced_dtype
 from .errors import InputError, check_choice, check_positive
-from .mixed import gated_encoder
+from .memory import reusing_memory
 from .outputs import enlarge, logits_of, main_tensor
-from .rewrite import agree, foldable, frozen_copy, observe, reduce_precision, rewrite
+from .rewrite import agree, chains, frozen_copy, gated_encoder, observe, reduce_precision, rewrite
 from .tracing import Call, trace
 
-# %% ../../nbs/runtime/08_runner.ipynb #5f84e2da
-BATCH_PIXELS = {"cpu": 2 * 256 * 256, "cuda": 8 * 640 * 640}  # on a CPU, what stays in the cache
+# %% ../../nbs/runtime/08_runner.ipynb #361768fe
+BATCH_PIXELS = {"cpu": 4 * 256 * 256, "cuda": 8 * 640 * 640}  # on a CPU, what stays in the cache
 MAX_BATCH = 32
-Arithmetic = Literal["fp32", "mixed", "reduced"]  # "mixed" is reduced, with the encoder's forward pass in float32
+Arithmetic = Literal["fp32", "mixed", "reduced"]  # "mixed" is reduced, with the first layers' forward pass in float32
 
 
 @dataclass
@@ -98,7 +98,7 @@ def check_images(images: Tensor) -> Tensor:
         raise InputError("images holds NaN or infinite values. Fill them first.")
     return images.detach().float().clone() if images.is_inference() else images.detach().float()
 
-# %% ../../nbs/runtime/08_runner.ipynb #e75d0795
+# %% ../../nbs/runtime/08_runner.ipynb #512b1f63
 class Runner:
     "A model prepared for images of one shape. Get one from `running`."
 
@@ -108,7 +108,7 @@ class Runner:
         self.shape = (channels, height, width)
         budget = BATCH_PIXELS.get(self.device.type, BATCH_PIXELS["cpu"])
         if self.device.type == "cpu" and any(isinstance(module, nn.LayerNorm) for module in model.modules()):
-            budget *= 4  # transformers work on coarse grids in many small steps, which larger batches amortise
+            budget *= 2  # transformers work on coarse grids in many small steps, which larger batches amortise
         batch_size = batch_size or max(1, min(MAX_BATCH, budget // (height * width)))
         self.decisions: dict[Any, Any] = {}  # what has been worked out about this model, by whoever needed it
         self._networks: dict[tuple[tuple[str, ...], str], Network] = {}
@@ -182,10 +182,11 @@ class Runner:
     def _rewritten(self, keep: Sequence[str]) -> Network:
         if self.plain.module is not self.model:
             reference = observe(self.plain.module, self.probe, keep)
-            with suppress(Exception):  # a model that cannot be rewritten runs as it is
-                fast = rewrite(self.plain.module, foldable(self.calls), keep)
-                if agree(observe(fast, self.probe.contiguous(memory_format=torch.channels_last), keep), reference):
-                    return replace(self.plain, module=fast, layout=torch.channels_last)
+            for merged in (chains(self.calls), []):  # a model may use a convolution's output a second time
+                with suppress(Exception):  # one that cannot be rewritten runs as it is
+                    fast = rewrite(self.plain.module, merged, keep)
+                    if agree(observe(fast, self.probe.contiguous(memory_format=torch.channels_last), keep), reference):
+                        return replace(self.plain, module=fast, layout=torch.channels_last)
         return self.plain
 
     def _reduced(self, keep: Sequence[str], arithmetic: Arithmetic) -> Network:
@@ -199,7 +200,7 @@ class Runner:
                     return replace(exact, module=module, dtype=dtype)
         return exact
 
-# %% ../../nbs/runtime/08_runner.ipynb #9d454fb1
+# %% ../../nbs/runtime/08_runner.ipynb #d83acacd
 @contextmanager
 def running(
     model: nn.Module | Runner,  # a runner is passed through, so that several calls share one preparation
@@ -220,7 +221,8 @@ def running(
     tf32 = torch.backends.cudnn.allow_tf32
     try:
         torch.backends.cudnn.allow_tf32 = False  # cuDNN's default has 10 bits of mantissa, which is no reference
-        with torch.inference_mode(False), torch.enable_grad(), computing_in(torch.float32, device_of(model)):
+        exact = computing_in(torch.float32, device_of(model))
+        with torch.inference_mode(False), torch.enable_grad(), exact, reusing_memory():
             yield Runner(model.eval(), images.shape[1:], precision, batch_size)
     finally:
         torch.backends.cudnn.allow_tf32 = tf32

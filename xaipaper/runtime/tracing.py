@@ -80,7 +80,7 @@ def capturing(model: nn.Module, names: Sequence[str], *, gradients: bool = False
     if missing := [name for name in names if name not in captured]:
         raise InputError(f"The layer {missing[0]!r} does not run in the forward pass. Choose one that does.")
 
-# %% ../../nbs/runtime/06_tracing.ipynb #9a6b85d1
+# %% ../../nbs/runtime/06_tracing.ipynb #38338f89
 @dataclass
 class Call:
     "One run of one module."
@@ -89,23 +89,31 @@ class Call:
     module: nn.Module
     source: Any  # its first argument
     output: Any
-    untouched: bool  # `source` is exactly what the previous call returned
+    versions: tuple[int, int]  # how often `source` had been changed in place on entry, and `output` on exit
+
+    def feeds(self, other: "Call") -> bool:
+        "Did `other` receive exactly what this call returned?"
+        return other.source is self.output and other.versions[0] == self.versions[1]
+
+
+def _version(value: Any) -> int:
+    return value._version if isinstance(value, Tensor) else -1
 
 
 def trace(model: nn.Module, images: Tensor) -> list[Call]:
     "Every module call of one forward pass, in the order in which they finish; the last is the model's own."
     calls: list[Call] = []
-    version = -1
+    entered: dict[nn.Module, int] = {}
+
+    def enter(module: nn.Module, inputs: Any) -> None:
+        entered[module] = _version(inputs[0] if inputs else None)
 
     def record(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
-        nonlocal version
-        source = inputs[0] if inputs else None
-        follows = isinstance(source, Tensor) and bool(calls) and calls[-1].output is source
-        calls.append(Call(name, module, source, output, follows and getattr(source, "_version", None) == version))
-        version = output._version if isinstance(output, Tensor) else -1
+        calls.append(Call(name, module, inputs[0] if inputs else None, output, (entered[module], _version(output))))
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(enter))
             hooks.enter_context(module.register_forward_hook(partial(record, name)))
         model(images.clone())
     return calls

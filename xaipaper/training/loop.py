@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SAVE_EVERY', 'Batch', 'Diverged', 'Recipe', 'Task', 'rate_factor', 'fit']
 
-# %% ../../nbs/training/02_loop.ipynb #65799a49
+# %% ../../nbs/training/02_loop.ipynb #299a0e41
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -22,10 +22,12 @@ from ..models.checkpoints import weights_of
 from ..runtime.devices import best_device, computing_in, reduced_dtype
 from ..runtime.errors import InputError
 from ..runtime.jobs import recall, store
+from ..runtime.memory import reusing_memory
 from ..runtime.progress import progress
 from ..runtime.restructure import restructured
+from .second_order import first_order
 
-# %% ../../nbs/training/02_loop.ipynb #9952a71b
+# %% ../../nbs/training/02_loop.ipynb #bb6daece
 SAVE_EVERY = 15  # seconds; longer epochs are all saved
 Batch = Sequence[Tensor]
 
@@ -97,7 +99,7 @@ def _epoch(model: nn.Module, task: Task, data: Batch, recipe: Recipe, optimiser:
     with restructured(model):
         for indices in order.to(data[0].device).split(recipe.batch_size):
             images, *rest = task.prepare([tensor[indices].to(device, non_blocking=True) for tensor in data])
-            with computing_in(dtype, device):
+            with computing_in(dtype, device), first_order():
                 losses = task.losses(model, [images.contiguous(memory_format=torch.channels_last), *rest])
             optimiser.zero_grad()
             scaler.scale(losses["loss"]).backward()
@@ -110,6 +112,7 @@ def _epoch(model: nn.Module, task: Task, data: Batch, recipe: Recipe, optimiser:
     return dict(zip(losses, torch.stack(records).mean(0).tolist()))
 
 
+@reusing_memory()
 def fit(
     model: nn.Module,  # trained in place, and left with its best weights in evaluation mode
     task: Task,
