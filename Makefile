@@ -3,7 +3,7 @@ VENV ?= .venv
 PROFILE ?= quick
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: figures test lint exports export record bench docs
+.PHONY: figures test lint exports export record bench gpu-check docs
 
 figures: $(VENV)/.installed  ## reproduce all three papers; DATA=folder uses its masonry/, cracktip/ and crackmorph/
 	xaipaper reproduce all --profile $(PROFILE) $(if $(DATA),--data "$(DATA)")
@@ -33,6 +33,9 @@ record: $(VENV)/.installed  ## copy what may be published of RUN, by default of 
 
 bench: $(VENV)/.dev  ## time us against the peers; DATA is the folder that holds bricks/ and crack500/
 	python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)
+
+gpu-check: $(VENV)/.dev  ## the CUDA tests and the benchmark, in under eight minutes
+	python -m benchmarks.gpu_check figures/runs/gpu-check.json
 
 docs: $(VENV)/.dev  ## the site, in _docs/
 	@command -v quarto >/dev/null || { echo "Install Quarto first: https://quarto.org, or conda-forge's quarto"; exit 1; }

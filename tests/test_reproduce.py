@@ -5,11 +5,13 @@ import re
 from importlib.resources import files
 from pathlib import Path
 
+import nbformat
 import pandas as pd
 import papermill
 import pytest
+from nbformat import v4
 
-from xaipaper.studies.records import read_run
+from xaipaper.studies.records import read_run, record_run
 from xaipaper.studies.reproduce import PAPERS, settings_class
 from xaipaper.studies.run import Run, Source
 
@@ -126,3 +128,22 @@ def test_pictures_of_other_peoples_data_are_not_recorded(cli, tmp_path):
     run.finish()
     cli("record", "run")
     assert sorted(path.name for path in Path("figures/masonry/smoke-photos").iterdir()) == ["figure2.png", "run.json"]
+
+
+def test_a_long_run_on_generated_data_becomes_the_notebooks_outputs(tmp_path):
+    run, source = tmp_path / "run", tmp_path / "nbs/papers/masonry.ipynb"
+    run.mkdir(), source.parent.mkdir(parents=True)
+    record = {"format": 1, "finished": True, "paper": "masonry", "files": {}}
+    (run / "run.json").write_text(
+        json.dumps(record | {"parameters": {"profile": "long"}, "data": {"name": "generated"}})
+    )
+    shown = v4.new_output("execute_result", {"text/plain": "2"}, execution_count=7)
+    injected, computed = v4.new_code_cell("out = '/private'"), v4.new_code_cell("1 + 1", outputs=[shown])
+    nbformat.write(v4.new_notebook(cells=[injected, computed]), run / "notebook.ipynb")
+    nbformat.write(v4.new_notebook(cells=[v4.new_code_cell("1 + 1")]), source)
+    record_run(run, tmp_path / "figures")
+    (cell,) = nbformat.read(source, 4).cells
+    assert cell.outputs[0].data == {"text/plain": "2"}
+    nbformat.write(v4.new_notebook(cells=[v4.new_code_cell("1 + 2")]), source)
+    with pytest.raises(ValueError, match="has changed"):
+        record_run(run, tmp_path / "figures")

@@ -25,7 +25,7 @@ from ..runtime.errors import InputError
 from ..runtime.jobs import fingerprint
 from ..runtime.progress import progress
 
-# %% ../../nbs/data/04_splits.ipynb #6b5c7a5e
+# %% ../../nbs/data/04_splits.ipynb #90a3aa73
 SPLITS = ("train", "val", "test")
 CRACK500_FAULTS = {
     "train": "20160326_142327 20160326_142354 20160326_144512 20160326_150319 20160330_170428",
@@ -59,6 +59,10 @@ class Splits:
     val: Images
     test: Images
     notes: list[str] = field(default_factory=list)
+
+    def describe(self, label: str) -> str:
+        sizes = f"{len(self.train)} training, {len(self.val)} validation and {len(self.test)} test images"
+        return f"{label}: {sizes} at {self.test.photos.shape[-1]} px"
 
 
 def resize_photo(photo: Photo, size: tuple[int, int]) -> Photo:

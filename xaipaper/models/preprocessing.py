@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['IMAGENET', 'Preprocessing', 'grey']
 
-# %% ../../nbs/models/01_preprocessing.ipynb #d7383f44
+# %% ../../nbs/models/01_preprocessing.ipynb #3b737b53
 from typing import Self
 
+import torch
 from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 from torch import Tensor
 
-# %% ../../nbs/models/01_preprocessing.ipynb #7f0af6b7
+# %% ../../nbs/models/01_preprocessing.ipynb #b7fd8d49
 class Preprocessing(BaseModel):
     "`(photo / 255 - mean) / std`. One value each means a grey input; the default is ImageNet's."
 
@@ -28,7 +29,9 @@ class Preprocessing(BaseModel):
     def __call__(self, photos: Tensor) -> Tensor:
         "From (N, 3, H, W) with values from 0 to 255."
         values = grey(photos) if len(self.mean) == 1 else photos / 255
-        mean, std = (values.new_tensor(stat)[:, None, None] for stat in (self.mean, self.std))
+        mean, std = torch.tensor([self.mean, self.std], dtype=values.dtype).to(values.device, non_blocking=True)[
+            ..., None, None
+        ]
         return (values - mean) / std
 
 

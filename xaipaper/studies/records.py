@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['RUN_FORMAT', 'COMPACT_ABOVE', 'FOLDER_MIME', 'read_run', 'record_run']
 
-# %% ../../nbs/studies/04_records.ipynb #0d51aa3c
+# %% ../../nbs/studies/04_records.ipynb #f8b7479b
+import base64
 import json
 import shutil
 from pathlib import Path
@@ -15,7 +16,7 @@ from PIL import Image
 
 from ..runtime.errors import InputError
 
-# %% ../../nbs/studies/04_records.ipynb #d9f1653a
+# %% ../../nbs/studies/04_records.ipynb #c20b4c84
 RUN_FORMAT = 1
 COMPACT_ABOVE = 250_000  # bytes; larger pictures are recorded in 256 colours
 FOLDER_MIME = "application/vnd.xaipaper.run+json"  # how an executed notebook tells `reproduce` its folder
@@ -31,6 +32,28 @@ def read_run(folder: Path) -> dict[str, Any]:
     if newer:
         raise InputError(f"{folder} has run format {record['format']}. Upgrade xaipaper to read it.")
     return record
+
+
+def _save_outputs(folder: Path, record: Path, source: Path) -> None:
+    "Give the notebook `source` the outputs of the run in `folder`, with the compact pictures of its `record`."
+    import nbformat
+
+    def encoded(path: Path) -> str:
+        return base64.b64encode(path.read_bytes()).decode()
+
+    compact = {encoded(folder / path.name): encoded(path) for path in record.glob("*.png")}
+    executed, notebook = (nbformat.read(path, 4) for path in (folder / "notebook.ipynb", source))
+    outputs = {cell.source: cell.outputs for cell in executed.cells if cell.get("outputs")}
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = outputs.pop(cell.source, [])
+            for output in filter(lambda output: "data" in output, cell.outputs):
+                output.execution_count = None
+                if picture := output.data.get("image/png"):
+                    output.data["image/png"] = compact.get(picture.strip(), picture)
+    if outputs:
+        raise InputError(f"{source} has changed since the run in {folder}. Run it again; its jobs are cached.")
+    nbformat.write(notebook, source)
 
 
 def record_run(folder: Path, figures: Path) -> Path:
@@ -49,4 +72,7 @@ def record_run(folder: Path, figures: Path) -> Path:
             Image.open(folder / name).convert("RGB").quantize(256, kmeans=2).save(target / name, optimize=True)
         else:
             shutil.copyfile(folder / name, target / name)
+    source = figures.parent / "nbs" / "papers" / f"{run['paper']}.ipynb"
+    if target.name == "long-generated" and source.exists() and (folder / "notebook.ipynb").exists():
+        _save_outputs(folder, target, source)
     return target

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# %% ../../nbs/training/01_augment.ipynb #8a643f84
+# %% ../../nbs/training/01_augment.ipynb #d7eaf1d8
 def uniform(count: int, low: float, high: float) -> Tensor:
     "`count` draws from the global generator, which the training loop seeds."
     return low + (high - low) * torch.rand(count)
@@ -38,15 +38,17 @@ def warp(
 ) -> Tensor:
     "Resample `images` through `matrices`."
     shape = [size, size] if size else list(images.shape[2:])
-    grid = F.affine_grid(matrices.to(images.device), [len(images), 1, *shape], align_corners=False)
+    grid = F.affine_grid(matrices.to(images.device, non_blocking=True), [len(images), 1, *shape], align_corners=False)
     if elastic is not None:
-        grid = grid + F.interpolate(elastic.to(images.device), shape, mode="bicubic").permute(0, 2, 3, 1)
+        grid = grid + F.interpolate(elastic.to(images.device, non_blocking=True), shape, mode="bicubic").permute(
+            0, 2, 3, 1
+        )
     return F.grid_sample(images.float(), grid, mode, padding, align_corners=False)
 
 
 def jitter(photos: Tensor, strength: float) -> Tensor:
     "Scale the brightness and the contrast of photos in 0 to 255, each by up to `strength`."
-    factors = uniform(2 * len(photos), 1 - strength, 1 + strength).to(photos.device)
+    factors = uniform(2 * len(photos), 1 - strength, 1 + strength).to(photos.device, non_blocking=True)
     brightness, contrast = factors.view(2, -1, 1, 1, 1)
     mean = photos.mean((1, 2, 3), keepdim=True)
     return (brightness * (mean + contrast * (photos - mean))).clamp(0, 255)

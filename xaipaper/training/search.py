@@ -5,11 +5,15 @@
 # %% auto #0
 __all__ = ['suggest_plan', 'run_trial', 'search']
 
-# %% ../../nbs/training/04_search.ipynb #786a7cb0
+# %% ../../nbs/training/04_search.ipynb #e916837f
 from dataclasses import replace
 from pathlib import Path
 
 import optuna
+from filelock import FileLock
+from optuna.trial import TrialState
+from sqlalchemy import URL, NullPool
+from sqlalchemy.exc import DatabaseError
 
 from ..data.splits import Images
 from ..runtime.jobs import Jobs
@@ -17,8 +21,8 @@ from ..runtime.progress import progress
 from .loop import Diverged
 from .segmenter import Plan, train_segmenter
 
-# %% ../../nbs/training/04_search.ipynb #3dd64289
-def suggest_plan(trial: optuna.Trial, base: Plan) -> Plan:
+# %% ../../nbs/training/04_search.ipynb #2c41854f
+def suggest_plan(trial: optuna.trial.BaseTrial, base: Plan) -> Plan:
     "`base` with the searched settings drawn by `trial`."
     recipe = {
         "learning_rate": trial.suggest_float("learning_rate", 5e-5, 5e-3, log=True),
@@ -45,16 +49,39 @@ def run_trial(plan: Plan, train: Images, val: Images, state: Path | None = None)
         return 0.0
 
 
+def _open_study(path: Path) -> optuna.Study:
+    "The study in that file, with the trials that a killed run left open queued again."
+
+    def load() -> optuna.Study:
+        url = URL.create("sqlite", database=str(path)).render_as_string()
+        storage = optuna.storages.RDBStorage(url, engine_kwargs={"poolclass": NullPool})
+        return optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
+
+    try:
+        study = load()
+    except DatabaseError:  # a damaged file; its trials are still in the cache
+        path.unlink()
+        study = load()
+    for trial in study.get_trials(states=[TrialState.RUNNING]):
+        study.tell(trial.number, state=TrialState.FAIL)
+        study.enqueue_trial(trial.params)
+    return study
+
+
 def search(base: Plan, train: Images, val: Images, trials: int, jobs: Jobs) -> Plan:
     "The plan with the best validation Dice. On a cluster, each round asks for one trial per worker."
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=base.recipe.seed))
     width = max(1, len(jobs.client.nthreads())) if jobs.client else 1
-    plans: list[Plan] = []
-    for start in progress(range(0, trials, width), "search"):
-        asked = [study.ask() for _ in range(min(width, trials - start))]
-        plans += [suggest_plan(trial, base) for trial in asked]
-        scores = jobs.map(run_trial, [{"plan": plan, "train": train, "val": val} for plan in plans[start:]], "trials")
-        for trial, score in zip(asked, scores):
-            study.tell(trial, score)
-    return plans[study.best_trial.number]
+    path = jobs.path(search, {"base": base, "train": train, "val": val, "trials": trials}).with_suffix(".db")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        study = _open_study(path)
+        for start in progress(range(len(study.get_trials(states=[TrialState.COMPLETE])), trials, width), "search"):
+            asked, work = [], []
+            for number in range(start, min(start + width, trials)):
+                study.sampler = optuna.samplers.TPESampler(seed=(base.recipe.seed * 100_003 + number) % 2**32)
+                asked.append(study.ask())
+                work.append({"plan": suggest_plan(asked[-1], base), "train": train, "val": val})
+            for trial, score in zip(asked, jobs.map(run_trial, work, "trials")):
+                study.tell(trial, score)
+        return suggest_plan(optuna.trial.FixedTrial(study.best_params), base)

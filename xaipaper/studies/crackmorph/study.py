@@ -38,7 +38,7 @@ from .settings import StudySettings
 from ..run import Run, Source
 from ...training.loop import Recipe
 
-# %% ../../../nbs/studies/crackmorph/02_study.ipynb #6c29e80a
+# %% ../../../nbs/studies/crackmorph/02_study.ipynb #85316193
 COMPARED = ("learned", "classical", "geometric")
 PATIENCE = 10
 
@@ -62,10 +62,7 @@ def load_data(settings: StudySettings) -> tuple[Splits, Source]:
     else:
         train, val, test = (_generate(settings, stream, count)[0] for stream, count in enumerate(counts))
         splits, name = Splits(train, val, test), "generated"
-    sizes = (len(getattr(splits, split)) for split in SPLITS)
-    description = "{}: {} training, {} validation and {} test images at {} px".format(
-        name if settings.data else "generated cracks", *sizes, settings.size
-    )
+    description = splits.describe(name if settings.data else "generated cracks")
     # The paper's labels are not public, so no run has its data.
     return splits, Source(name, description, fingerprint(splits), bool(settings.data), False, splits.notes)
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['STAGES', 'Data', 'read_measured', 'published_network', 'load_data', 'departures', 'study_cams', 'Results',
-           'study_guidance']
+           'strategies', 'study_guidance']
 
 # %% ../../../nbs/studies/cracktip/04_study.ipynb #57966fef
 import zipfile
@@ -30,7 +30,7 @@ from .targets import MISLEADING, PHYSICAL
 from .training import Setup, Strategy, network_spec, pretrain, train_guided
 from ..run import Run, Source
 
-# %% ../../../nbs/studies/cracktip/04_study.ipynb #958a132e
+# %% ../../../nbs/studies/cracktip/04_study.ipynb #85cb624d
 STAGES = {"train": 166, "val": 166, "near": 280, "far": 102}
 Data = Mapping[str, Fields]
 
@@ -166,20 +166,24 @@ def _run_protocol(
     ]
 
 
-def study_guidance(settings: StudySettings, data: Data, run: Run) -> Results:
-    "Train and score the five strategies, the fair variants, the sweep over lambda and, if asked, the other protocol."
+def strategies(settings: StudySettings) -> dict[Strategy, int]:
+    "The five strategies, the fair variants and the sweep over lambda, each with its number of seeds."
     main = [Strategy(name, settings.weight) for name in (*PHYSICAL, *MISLEADING)]
     fair = [replace(strategy, fair=True) for strategy in main[2:]]
     sweep = {Strategy("GW", weight): settings.sweep_seeds for weight in settings.sweep if weight != settings.weight}
-    rows = _run_protocol(
-        settings, settings.protocol, data, dict.fromkeys([*main, Strategy(), *fair], settings.seeds) | sweep, run
-    )
+    return dict.fromkeys([*main, Strategy(), *fair], settings.seeds) | sweep
+
+
+def study_guidance(settings: StudySettings, data: Data, run: Run) -> Results:
+    "Train and score all strategies and, if asked, BW and the reference under the other protocol."
+    rows = _run_protocol(settings, settings.protocol, data, strategies(settings), run)
     runs = {
         row["strategy"]: row for row in rows if row["seed"] == settings.seed and row["weight"] in (0, settings.weight)
     }
     if settings.other_protocol:
         other = next(name for name in PROTOCOLS if name != settings.protocol)
         other_data = {**data, **{role: _series(settings, role, other) for role in STAGES}}
-        rows += _run_protocol(settings, other, other_data, dict.fromkeys([main[0], Strategy()], settings.seeds), run)
+        pair = dict.fromkeys([Strategy(PHYSICAL[0], settings.weight), Strategy()], settings.seeds)
+        rows += _run_protocol(settings, other, other_data, pair, run)
     keys = ("protocol", "strategy", "weight", "seed", "best_epoch")
     return Results(pd.DataFrame({key: row[key] for key in keys} | row["scores"] for row in rows), runs)

@@ -16,7 +16,7 @@ from ...fracture.williams import K_PER_COEFFICIENT, WilliamsField
 from .settings import Protocol
 from ...training.augment import signs, uniform, view_matrices, warp
 
-# %% ../../../nbs/studies/cracktip/01_targets.ipynb #fca706d4
+# %% ../../../nbs/studies/cracktip/01_targets.ipynb #cb4ca071
 PHYSICAL, MISLEADING = ("BW", "GW"), ("BM", "MGM")
 REPRESENTATIVE = WilliamsField(
     {1: (23.7082 / K_PER_COEFFICIENT, 0), 2: (-7.2178 / 4, 0), 3: (-2.8672, 0), 4: (0.029067, 0)}
@@ -69,7 +69,7 @@ def augment_fields(displacements: Tensor, labels: Tensor, protocol: Protocol) ->
     corner = torch.stack([uniform(count, 10, 30) / 256, uniform(count, 0, 1) * (1 - side)], 1)
     zoom = side / (degrees.deg2rad().sin().abs() + degrees.deg2rad().cos())  # so that no corner leaves the crop
     matrices = view_matrices(degrees, zoom, zoom * flips, 2 * corner + side[:, None] - 1)
-    axes = (matrices[..., :2] / zoom[:, None, None]).to(displacements.device)
+    axes = (matrices[..., :2] / zoom[:, None, None]).to(displacements.device, non_blocking=True)
     turned = normalise(torch.einsum("nij,nihw->njhw", axes, displacements))
     return warp(turned, matrices, size), warp(labels, matrices, size, "nearest")
 

@@ -29,7 +29,7 @@ from ..run import Run, Source
 from ...training.search import search
 from ...training.segmenter import Plan, train_segmenter
 
-# %% ../../../nbs/studies/masonry/03_study.ipynb #5e6de1b3
+# %% ../../../nbs/studies/masonry/03_study.ipynb #3a1bb13c
 FIGURE_IMAGES = 6
 IMAGES_PER_JOB = 6
 
@@ -50,11 +50,10 @@ def load_data(settings: StudySettings) -> tuple[Splits, Source]:
         other = settings.test_data.resolve().name
         name, label = f"{name}-to-{other}", f"{label}, tested on {other}"
     sizes = len(splits.train), len(splits.val), len(splits.test)
-    description = "{}: {} training, {} validation and {} test images at {} px".format(label, *sizes, settings.size)
     real = bool(settings.data or settings.test_data)
     # MCrack1300 is told by its split sizes and by the names that Roboflow gives.
     own = sizes == (1000, 150, 150) and all(".rf." in name for name in splits.test.names)
-    return splits, Source(name, description, fingerprint(splits), real, own, splits.notes)
+    return splits, Source(name, splits.describe(label), fingerprint(splits), real, own, splits.notes)
 
 
 def departures(settings: StudySettings) -> list[str]:
