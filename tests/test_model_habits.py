@@ -213,7 +213,7 @@ def test_each_family_is_really_rewritten(family):
         )
         assert (ours - theirs).norm() < 1e-3 * theirs.norm()
         assert (our_gradient - their_gradient).norm() < 0.05 * their_gradient.norm()  # a few ReLUs flip
-        for arithmetic in ("mixed", "reduced"):
+        for arithmetic in ("exact stem", "exact encoder", "reduced"):
             assert runner.network((), arithmetic).dtype == reduced_dtype(runner.device)
 
 

@@ -30,7 +30,7 @@ from ..reporting.pictures import COLOURS, HEAT, panels, png_bytes
 from ..reporting.tables import write_csv
 from ..runtime.errors import InputError, check_choice
 
-# %% ../../nbs/commands/02_tip.ipynb #0ff55e4b
+# %% ../../nbs/commands/02_tip.ipynb #9182c752
 COLUMNS = (
     "file stage force_n side status x_mm y_mm crack_length_mm angle_deg confidence k_i k_ii t_stress residual_mm nodes"
 )
@@ -63,7 +63,9 @@ def _attention(features: Tensor, tip: Tip, window: Window) -> Tensor:
 
 
 def _field_figure(sides: Sequence[tuple[Window, Any, Tensor, Tip | None]]) -> Figure:
-    figure, axes = panels(len(sides), 3, 3.6, 3)
+    # Fixed margins: solving the layout would take most of the command's time.
+    margins = dict(left=0.06, right=0.93, bottom=0.17 / len(sides), top=1 - 0.1 / len(sides), wspace=0.5, hspace=0.37)
+    figure, axes = panels(len(sides), 3, 3.6, 3, layout=None, gridspec_kw=margins)
     for row, (window, field, features, tip) in zip(axes, sides):
         (left, bottom), (right, top) = window.to_mm([[-0.5, -0.5], [PIXELS - 0.5, PIXELS - 0.5]])
         opening = 1000 * (field[1] - np.nanmedian(field[1]))
@@ -83,7 +85,7 @@ def _field_figure(sides: Sequence[tuple[Window, Any, Tensor, Tip | None]]) -> Fi
                 vmin=limits[0],
                 vmax=limits[1],
             )
-            figure.colorbar(image, shrink=0.8)
+            figure.colorbar(image, cax=ax.inset_axes((1.04, 0.1, 0.04, 0.8)))
             ax.set(xlim=sorted((left, right)), xlabel="x (mm)", ylabel="y (mm)" if ax is row[0] else "")
             ax.set_title(f"{window.side}: {title}", fontsize=9)
             if tip:

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['WORTHWHILE', 'CHECKS', 'fastest_network']
 
-# %% ../../nbs/explainers/11_precision.ipynb #cadb07a6
+# %% ../../nbs/explainers/11_precision.ipynb #e28519eb
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +19,7 @@ from ..metrics.localisation import spearman
 from ..runtime.devices import reduced_dtype
 from ..runtime.runner import Arithmetic, Network, Runner
 
-# %% ../../nbs/explainers/11_precision.ipynb #cdb1d405
+# %% ../../nbs/explainers/11_precision.ipynb #2d1a880f
 WORTHWHILE = 1e8  # multiplications per image, below which overheads decide the time
 
 
@@ -52,11 +53,11 @@ def _mask(network: Network, probe: Tensor, target: Target) -> Tensor:
     return target.predicted(network(_occluded(probe)))
 
 
-# The arithmetic to try, what to compute with it, and whether that is close enough to float32.
-CHECKS: dict[str, tuple[Arithmetic, Callable[..., Tensor], Callable[[Tensor, Tensor], bool]]] = {
-    "gradient": ("mixed", _gradient, lambda ours, exact: spearman(ours, exact) >= 0.99),
-    "response": ("reduced", _response, lambda ours, exact: bool((ours - exact).std() < 0.03 * exact.std())),
-    "mask": ("reduced", _mask, lambda ours, exact: bool((ours != exact).float().mean() < 0.005)),
+# The arithmetics to try, what to compute with it, and whether that is close enough to float32.
+CHECKS: dict[str, tuple[Sequence[Arithmetic], Callable[..., Tensor], Callable[[Tensor, Tensor], bool]]] = {
+    "gradient": (["exact stem", "exact encoder"], _gradient, lambda ours, exact: spearman(ours, exact) >= 0.99),
+    "response": (["reduced"], _response, lambda ours, exact: bool((ours - exact).std() < 0.03 * exact.std())),
+    "mask": (["reduced"], _mask, lambda ours, exact: bool((ours != exact).float().mean() < 0.005)),
 }
 
 
@@ -66,11 +67,13 @@ def fastest_network(runner: Runner, check: str | None, target: Target, layers: S
         return runner.network(layers)
     key = check, target.class_index, target.score, tuple(layers)
     if key not in runner.decisions:
-        arithmetic, compute, close = CHECKS[check]
-        passes = _multiplications(runner) > WORTHWHILE
-        if passes:
-            whole = replace(target, region=None, reduction="sum")
-            networks = runner.network(layers, arithmetic), runner.network(layers)
-            passes = close(*(compute(runner.on_probe(net), runner.probe, whole) for net in networks))
-        runner.decisions[key] = arithmetic if passes else "fp32"
+        arithmetics, compute, close = CHECKS[check]
+
+        @cache
+        def on_probe(arithmetic: Arithmetic) -> Tensor:
+            network = runner.on_probe(runner.network(layers, arithmetic))
+            return compute(network, runner.probe, replace(target, region=None, reduction="sum"))
+
+        worthwhile = arithmetics if _multiplications(runner) > WORTHWHILE else []
+        runner.decisions[key] = next((name for name in worthwhile if close(on_probe(name), on_probe("fp32"))), "fp32")
     return runner.network(layers, runner.decisions[key])

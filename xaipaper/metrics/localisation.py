@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['is_constant', 'pointing_game', 'mask_iou', 'spearman']
 
-# %% ../../nbs/metrics/01_localisation.ipynb #d7385ae8
+# %% ../../nbs/metrics/01_localisation.ipynb #0fd8e871
 from math import nan
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
 from skimage.filters import threshold_otsu
 from torch import Tensor
 
 from .overlap import count
 
-# %% ../../nbs/metrics/01_localisation.ipynb #3f94abfe
+# %% ../../nbs/metrics/01_localisation.ipynb #05033e3e
 def is_constant(values: Tensor) -> bool:
     "Whether all values are equal."
     return bool(values.max() == values.min())
@@ -41,4 +40,6 @@ def spearman(first: Tensor, second: Tensor) -> float:
     "Rank correlation over all pixels; ties share their mean rank."
     if is_constant(first) or is_constant(second):
         return nan
+    from scipy.stats import rankdata  # takes half a second, and most explanations do without
+
     return float(np.corrcoef(rankdata(first.cpu().numpy()), rankdata(second.cpu().numpy()))[0, 1])

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from xaipaper.explainers.result import Explanation
 
-# %% ../../nbs/reporting/00_pictures.ipynb #c2276afd
+# %% ../../nbs/reporting/00_pictures.ipynb #f6d91177
 HEAT = "inferno"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")  # Okabe-Ito
 
@@ -40,9 +40,11 @@ def png_bytes(figure: Figure, dpi: int = 100) -> bytes:
     return buffer.getvalue()
 
 
-def panels(rows: int, columns: int, width: float = 3.2, height: float = 2.6, **shared: Any) -> tuple[Figure, Any]:
+def panels(
+    rows: int, columns: int, width: float = 3.2, height: float = 2.6, layout: Any = "constrained", **shared: Any
+) -> tuple[Figure, Any]:
     "A figure and its (rows, columns) axes, each of `width` by `height` inches."
-    figure = Picture(figsize=(columns * width, rows * height), layout="constrained")
+    figure = Picture(figsize=(columns * width, rows * height), layout=layout)
     axes = figure.subplots(rows, columns, squeeze=False, **shared)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)

@@ -21,7 +21,7 @@ from .outputs import main_tensor
 from .restructure import DerivedConv, restructure
 from .tracing import Call, capturing
 
-# %% ../../nbs/runtime/07_rewrite.ipynb #f043d656
+# %% ../../nbs/runtime/07_rewrite.ipynb #1a0f63cf
 def frozen_copy(model: nn.Module) -> nn.Module:
     "A float32 copy without weight gradients. It shares storage where it can, so never write into its weights."
     memo: dict[int, Any] = {}
@@ -114,13 +114,13 @@ def rewrite(model: nn.Module, merged: Sequence[Chain], keep: Sequence[str]) -> n
     return fast
 
 
-def gated_encoder(calls: Sequence[Call]) -> set[str]:
-    "The encoder's convolutions down to stride 4, whose gates shape single pixels' gradients. None with a smooth GELU."
+def gated_encoder(calls: Sequence[Call], stride: float) -> set[str]:
+    "The encoder's convolutions down to `stride`, whose gates shape the input gradient. None with a smooth GELU."
     areas = [call.output[0, 0].numel() if isinstance(call.module, nn.Conv2d) else 0 for call in calls]
     smallest = min((area for area in areas if area > 1), default=0)
     encoder = calls[: len(areas) - areas[::-1].index(smallest)] if smallest else []
     smooth = any("GELU" in type(call.module).__name__ for call in encoder)
-    fine = (call for call, area in zip(encoder, areas) if 16 * area >= calls[-1].source[0, 0].numel())
+    fine = (call for call, area in zip(encoder, areas) if stride**2 * area >= calls[-1].source[0, 0].numel())
     return set() if smooth else {call.name for call in fine if _ordinary(call.module)}
 
 

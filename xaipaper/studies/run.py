@@ -84,7 +84,7 @@ class Source:
     papers_own: bool = False
     notes: Sequence[str] = ()
 
-# %% ../../nbs/studies/02_run.ipynb #0f822433
+# %% ../../nbs/studies/02_run.ipynb #d2ece377
 class Run:
     "One execution of a paper notebook."
 
@@ -163,7 +163,7 @@ class Run:
         caption = f"Figure {name.strip('_').replace('_', ' ')}. {caption}"
         figure.supxlabel(f"{caption}\n{self.stamp}".replace("$", r"\$"), fontsize=8, color="0.3", wrap=True)
         png = png_bytes(figure)
-        figure.set_layout_engine("none")  # the PDF reuses the layout that was just worked out
+        figure.set_layout_engine(None)  # the PDF reuses the layout that was just worked out
         self.file(f"figure{name}.png", publishable=not (shows_data and self.source.third_party)).write_bytes(png)
         figure.savefig(self.file(f"figure{name}.pdf"), dpi=150, metadata={"CreationDate": None})
         self.page.picture(png, caption)
