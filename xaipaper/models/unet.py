@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..runtime.outputs import enlarge
 from ..runtime.restructure import UpConv
 
-# %% ../../nbs/models/00_unet.ipynb #b0abdee7
+# %% ../../nbs/models/00_unet.ipynb #7328d848
 Upsampling = Literal["nearest", "bilinear", "transposed"]
 
 
@@ -66,7 +66,7 @@ class Up(nn.Module):
         if self.mode == "nearest":
             return self.block((coarse, skip))
         fine = self.transposed(coarse) if self.transposed else enlarge(coarse, skip.shape[2:])
-        return self.block(torch.cat([skip, fine], dim=1))
+        return self.block(torch.cat([skip.to(fine.dtype), fine], dim=1))
 
 
 class UNet(nn.Module):
