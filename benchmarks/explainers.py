@@ -16,6 +16,7 @@ from benchmarks.timing import Contest, in_16_bits, timed
 from xaipaper.metrics.localisation import spearman
 
 FIVE = ["grad_cam", "grad_cam_plus", "grad_cam_pp", "hires_cam", "layer_cam"]
+ROUNDED = ("Integrated Gradients", "Score-CAM", "Whole masonry evaluation")  # where ours uses 16 bits
 
 
 def best_batch(model: nn.Module, images: Tensor, backward: bool) -> int:
@@ -56,7 +57,7 @@ def explainer_contests(subject: Subject) -> Iterator[Contest]:
     def contest(
         work: str, target: float, ours: Callable, peer: Callable, agreement: Any = lowest_correlation
     ) -> Contest:
-        reduced, exact = partial(peer, in_16_bits(model)), partial(ours, precision="fp32")
+        reduced, exact = partial(peer, in_16_bits(model)), partial(ours, precision="fp32") if work in ROUNDED else None
         return Contest(work, subject.name, target, ours, partial(peer, model), agreement, reduced, exact)
 
     def our_maps(part: Callable, methods: list[str], turn: int, **settings: Any) -> Tensor:

@@ -28,7 +28,7 @@ from xaipaper.studies.cracktip.targets import target_maps, tip_masks
 from xaipaper.studies.cracktip.training import ENCODER, network_spec
 from xaipaper.training.losses import dice_loss
 
-STEPS = 20
+STEPS = 15
 
 
 def guided_step() -> Contest:

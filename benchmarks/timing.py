@@ -19,6 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from xaipaper.runtime.devices import best_device, computing_in, reduced_dtype
 
 Work = Callable[[int], Any]  # takes the number of the turn, which may choose the input
+ROW_SECONDS = 25  # a row that has taken this long in two turns gets no third
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Contest:
     peer: Work
     agreement: Callable[[Any, Any], float]  # of our result with the peer's; 1 is perfect
     reduced_peer: Work | None = None
-    exact: Work | None = None  # ours in float32
+    exact: Work | None = None  # ours in float32, unless it always is
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -51,8 +52,11 @@ def added_memory() -> Iterator[list[float]]:
         yield peak
         peak[0] = (torch.cuda.max_memory_allocated() - before) / 1e6
         return
-    if platform.libc_ver()[0] == "glibc":  # or one contender would live on what the other left behind
-        ctypes.CDLL(None).malloc_trim(0)
+    if platform.libc_ver()[0] == "glibc":
+        # Neither may live on what the other left behind: free pages, or our higher M_TRIM_THRESHOLD.
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
+        libc.mallopt(-1, 2**26)  # the most that glibc reaches by itself
     process, done, peak = psutil.Process(), threading.Event(), [0.0]
     before = process.memory_info().rss
 
@@ -115,6 +119,8 @@ def run_contest(contest: Contest, repeats: int, peak: float, brief: bool = False
             contest.ours(0)
         flops = counter.get_total_flops() or nan
     for turn in range(repeats):
+        if turn >= 2 and sum(map(sum, times.values())) > ROW_SECONDS:
+            break
         for name, work in [("ours", contest.ours), ("peer", contest.peer)]:
             with added_memory() as used:
                 seconds, results[name] = timed(work, turn)
@@ -122,11 +128,12 @@ def run_contest(contest: Contest, repeats: int, peak: float, brief: bool = False
             memory[name] = max(memory[name], used[0])
         agreements.append(contest.agreement(results["ours"], results["peer"]))
     if contest.exact and not brief:
-        exact, reference = timed(contest.exact, repeats - 1)
+        with added_memory():
+            exact, reference = timed(contest.exact, len(agreements) - 1)
         same = contest.agreement(results["ours"], reference)
     if contest.reduced_peer and not brief:
-        with suppress(TypeError):  # NumPy has no bfloat16, and some peers convert activations
-            reduced_peer = timed(contest.reduced_peer, repeats - 1)[0]
+        with added_memory(), suppress(TypeError):  # NumPy has no bfloat16, and some peers convert activations
+            reduced_peer = timed(contest.reduced_peer, 0)[0]
     ours, peer = median(times["ours"]), median(times["peer"])
     return {
         "work": contest.work,
@@ -134,9 +141,8 @@ def run_contest(contest: Contest, repeats: int, peak: float, brief: bool = False
         "ours_s": ours,
         "peer_s": peer,
         "speed_up": peer / ours,
-        "lowest_speed_up": min(theirs / mine for mine, theirs in zip(*times.values())),
         "target": contest.target,
-        "repeats": repeats,
+        "repeats": len(agreements),
         "ours_fp32_s": exact,
         "peer_16_bit_s": reduced_peer,
         "agrees_with_peer": min(agreements),

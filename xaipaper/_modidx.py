@@ -254,8 +254,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'xaipaper/explainers/lime.py'),
                                           'xaipaper.explainers.lime._responses': ( 'explainers/lime.html#_responses',
                                                                                    'xaipaper/explainers/lime.py'),
-                                          'xaipaper.explainers.lime._survives': ( 'explainers/lime.html#_survives',
-                                                                                  'xaipaper/explainers/lime.py'),
                                           'xaipaper.explainers.lime.draw_samples': ( 'explainers/lime.html#draw_samples',
                                                                                      'xaipaper/explainers/lime.py'),
                                           'xaipaper.explainers.lime.lime': ('explainers/lime.html#lime', 'xaipaper/explainers/lime.py'),

@@ -11,7 +11,7 @@ from ..estimate import Cost, measure_speed
 from .models import ATTENTION, plans
 from .settings import StudySettings
 
-# %% ../../../nbs/studies/masonry/07_costs.ipynb #05176499
+# %% ../../../nbs/studies/masonry/07_costs.ipynb #e40b3ada
 def costs(settings: StudySettings, splits: Splits) -> list[Cost]:
     "Training and explaining, for each model."
     runs, found = 1 + (settings.trials if settings.tuning == "search" else 0), []
@@ -20,7 +20,7 @@ def costs(settings: StudySettings, splits: Splits) -> list[Cost]:
         epoch = (settings.epoch_size or len(splits.train)) * speed.training + len(splits.val) * speed.forward
         # Three methods, three controls and any gates, on three baselines; and three variants of Integrated Gradients.
         curves = 2 * settings.curve_steps * (3 * (6 + (name == ATTENTION)) + 3)
-        lime = settings.lime_samples * (speed.reduced + speed.forward / 3)  # about a third are run again in float32
+        lime = settings.lime_samples * speed.forward
         image = curves * speed.reduced + lime + 2 * settings.ig_steps * speed.forward
         sweep = len(settings.segment_sweep) * (lime + 2 * settings.curve_steps * speed.reduced)
         explaining = len(splits.test) * image + min(settings.sweep_images, len(splits.test)) * sweep
