@@ -47,7 +47,7 @@ class StudySettings(Settings):
             size=64, width=8, seeds=2, pretrain_epochs=45, guided_epochs=15, learning_rate=1e-3,
             metric_samples=8, sweep=(0.5, 8), sweep_seeds=1,
         ),
-        "long": dict(size=64, width=8, pretrain_epochs=30, guided_epochs=70, learning_rate=1e-3, other_protocol=True),
+        "long": dict(size=64, width=8, pretrain_epochs=30, guided_epochs=40, learning_rate=1e-3, other_protocol=True),
         "paper": {},
     }  # fmt: skip
 
