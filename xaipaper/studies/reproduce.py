@@ -53,6 +53,8 @@ def reproduce(paper: str, parameters: Mapping[str, Any]) -> Path:
                 source, Path(scratch, "notebook.ipynb"), given, kernel_name="python3", progress_bar=False,
                 request_save_on_cell_execute=False, autosave_cell_every=0, log_output=False, stderr_file=sys.stderr,
                 config=Config({"KernelManager": kernel}),
+                # Jupyter interrupts a kernel before stopping it, which a busy one would log as an error.
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             )  # fmt: skip
         except papermill.PapermillExecutionError as error:
             if error.ename == InputError.__name__:
