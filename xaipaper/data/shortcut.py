@@ -14,7 +14,7 @@ from .cracks import generate_crack
 from .splits import Images, stack_images
 
 # %% ../../nbs/data/08_shortcut.ipynb #1973bbeb
-SIZE, MARK, TINT = 64, slice(2, 9), (-12, 0, 24)
+SIZE, MARK, TINT = 32, slice(0, 5), (-12, 0, 24)
 
 
 def marked_cracks(count: int, seed: int, *, leaky: bool) -> tuple[Images, Tensor]:
