@@ -3,14 +3,20 @@ VENV ?= .venv
 PROFILE ?= quick
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: figures test lint exports export record bench gpu-check docs
+.PHONY: figures test examples pytest lint exports export record bench gpu-check docs
 
 figures: $(VENV)/.installed  ## reproduce all three papers; DATA=folder uses its masonry/, cracktip/ and crackmorph/
 	xaipaper reproduce all --profile $(PROFILE) $(if $(DATA),--data "$(DATA)")
 
 test: lint exports  ## everything that CI checks
-	TQDM_DISABLE=1 OMP_NUM_THREADS=1 nbdev-test --n-workers 0  # one thread, so that the guides train alike on any number of cores
-	TQDM_DISABLE=1 pytest
+	$(MAKE) --jobs 2 examples pytest
+
+# One thread each, so that they run side by side and models train alike on any number of cores.
+examples: $(VENV)/.dev
+	TQDM_DISABLE=1 OMP_NUM_THREADS=1 nbdev-test --n-workers 0
+
+pytest: $(VENV)/.dev
+	TQDM_DISABLE=1 OMP_NUM_THREADS=1 pytest
 
 lint: $(VENV)/.dev
 	ruff check .
