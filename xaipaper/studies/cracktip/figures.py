@@ -76,7 +76,7 @@ class Figures:
         ax.axvline(run["best_epoch"] + 1, color="black", linestyle="--", linewidth=0.8, label="kept")
         ax.set(xlabel="epoch", ylim=(0, 1.02))
         ax.set_title(title, fontsize=9)
-        ax.legend(fontsize=6.5, loc="lower left", ncols=2, columnspacing=0.8, handlelength=1.2, framealpha=0.7)
+        ax.legend(fontsize=6.5, loc="lower left", handlelength=1, labelspacing=0.15, borderpad=0, frameon=False)
 
     def _bars(self, ax: Axes, metric: str, title: str) -> None:
         groups = pd.DataFrame(self.cams["rows"]).groupby("method", sort=False)[metric]
@@ -101,6 +101,7 @@ class Figures:
             ax.hlines(values.mean(), index - 0.35, index + 0.35, color="black")
         if metric.startswith("error") and (runs[metric] > 0).any():
             ax.set_yscale("log")
+            ax.yaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
         ax.set_xticks(range(len(groups)), [name for name, _ in groups], rotation=45, ha="right")
         ax.set_title(title, fontsize=9)
 
@@ -221,7 +222,7 @@ class Figures:
                 colour,
             )
         draw_curves(b, [0, 1], [[1, 0.15]], "aim", 6, control=True)
-        b.legend(fontsize=6.5, ncols=3, loc="upper right", columnspacing=0.8, handlelength=1.2, framealpha=0.8)
+        b.legend(fontsize=6.5, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.2, frameon=False)
         noise = torch.randn(heat.shape, generator=torch.Generator().manual_seed(0))
         self._map(
             c, normalise(self.field)[1] + 0.5 * noise * top, "c) Noise of 0.5 on the top 10%", "SD", cmap="coolwarm"
