@@ -130,6 +130,16 @@ def test_pictures_of_other_peoples_data_are_not_recorded(cli, tmp_path):
     assert sorted(path.name for path in Path("figures/masonry/smoke-photos").iterdir()) == ["figure2.png", "run.json"]
 
 
+def test_a_large_table_is_recorded_gzipped_and_leaves_no_stale_copy(tmp_path):
+    run = start(tmp_path / "run", 1)
+    for rows, name in [(10, "scores.csv"), (40_000, "scores.csv.gz"), (10, "scores.csv")]:
+        run.scores(pd.DataFrame({"value": range(rows)}))
+        run.finish()
+        record = record_run(run.folder, tmp_path / "figures")
+        assert {path.name for path in record.iterdir()} == {name, "run.json"}
+        assert pd.read_csv(record / name).value.tolist() == list(range(rows))
+
+
 def test_a_long_run_on_generated_data_becomes_the_notebooks_outputs(tmp_path):
     run, source = tmp_path / "run", tmp_path / "nbs/papers/masonry.ipynb"
     run.mkdir(), source.parent.mkdir(parents=True)

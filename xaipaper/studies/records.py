@@ -7,6 +7,7 @@ __all__ = ['RUN_FORMAT', 'COMPACT_ABOVE', 'FOLDER_MIME', 'read_run', 'record_run
 
 # %% ../../nbs/studies/04_records.ipynb #f8b7479b
 import base64
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..runtime.errors import InputError
 
 # %% ../../nbs/studies/04_records.ipynb #c20b4c84
 RUN_FORMAT = 1
-COMPACT_ABOVE = 250_000  # bytes; larger pictures are recorded in 256 colours
+COMPACT_ABOVE = 250_000  # bytes; larger pictures are recorded in 256 colours, larger tables gzipped
 FOLDER_MIME = "application/vnd.xaipaper.run+json"  # how an executed notebook tells `reproduce` its folder
 
 
@@ -65,11 +66,15 @@ def record_run(folder: Path, figures: Path) -> Path:
     if target.resolve() == folder.resolve():
         raise InputError(f"{folder} is already the record.")
     for name in read_run(target)["files"] if (target / "run.json").exists() else ():
-        (target / Path(name).name).unlink(missing_ok=True)
+        for suffix in ("", ".gz"):
+            (target / (Path(name).name + suffix)).unlink(missing_ok=True)
     target.mkdir(parents=True, exist_ok=True)
     for name in ["run.json", *(name for name, publishable in run["files"].items() if publishable)]:
-        if name.endswith(".png") and (folder / name).stat().st_size > COMPACT_ABOVE:
+        large = (folder / name).stat().st_size > COMPACT_ABOVE
+        if large and name.endswith(".png"):
             Image.open(folder / name).convert("RGB").quantize(256, kmeans=2).save(target / name, optimize=True)
+        elif large and name.endswith(".csv"):
+            (target / f"{name}.gz").write_bytes(gzip.compress((folder / name).read_bytes(), mtime=0))
         else:
             shutil.copyfile(folder / name, target / name)
     source = figures.parent / "nbs" / "papers" / f"{run['paper']}.ipynb"
