@@ -540,6 +540,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'xaipaper/metrics/statistics.py'),
                                              'xaipaper.metrics.statistics._present': ( 'metrics/statistics.html#_present',
                                                                                        'xaipaper/metrics/statistics.py'),
+                                             'xaipaper.metrics.statistics.bootstrap_interval': ( 'metrics/statistics.html#bootstrap_interval',
+                                                                                                 'xaipaper/metrics/statistics.py'),
                                              'xaipaper.metrics.statistics.directional_test': ( 'metrics/statistics.html#directional_test',
                                                                                                'xaipaper/metrics/statistics.py'),
                                              'xaipaper.metrics.statistics.hits_p_value': ( 'metrics/statistics.html#hits_p_value',

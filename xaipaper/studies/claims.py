@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..metrics.statistics import LEVEL, Comparison, mean_interval, paired_test
+from ..metrics.statistics import LEVEL, Comparison, bootstrap_interval, paired_test
 
 # %% ../../nbs/studies/01_claims.ipynb #b7be4d6d
 Check = bool | None
@@ -57,5 +57,5 @@ def near_zero(differences: ArrayLike, margin: float) -> Check:
     sample = np.asarray(differences, float)
     if np.isfinite(sample).sum() < FEWEST:
         return None
-    low, high = mean_interval(sample) if np.nanstd(sample) else (np.nanmean(sample),) * 2
+    low, high = bootstrap_interval(sample)
     return True if -margin <= low and high <= margin else False if low > margin or high < -margin else None

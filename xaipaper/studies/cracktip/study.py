@@ -74,11 +74,13 @@ def published_network(settings: StudySettings) -> Checkpoint | None:
 def load_data(settings: StudySettings) -> tuple[Data, Source]:
     "The fields by role, and how the run describes them."
     theirs = published_network(settings)
-    data = {"measured": read_measured(settings.measured, settings.size)} if settings.measured else {}
-    data = {role: _series(settings, role, settings.protocol) for role in STAGES} | data
+    measured = {"measured": read_measured(settings.measured, settings.size)} if settings.measured else {}
+    data = {role: _series(settings, role, settings.protocol) for role in STAGES} | measured
     name = settings.data.resolve().name if settings.data else "generated"
-    sizes = ", ".join(f"{len(fields)} {role}" for role, fields in data.items())
+    sizes = ", ".join(f"{len(data[role])} {role}" for role in STAGES)
     description = f"{name if settings.data else 'generated DIC fields'}: {sizes} at {settings.size} px"
+    if measured:
+        description += f", and {len(data['measured'])} measured fields"
     complete = bool(settings.data) and all(len(data[role]) >= 0.95 * count for role, count in STAGES.items())
     return data, Source(name, description, fingerprint([data, theirs]), bool(settings.data), complete)
 

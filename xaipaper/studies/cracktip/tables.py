@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from ...fracture.series import Fields
-from ...metrics.statistics import Comparison, directional_test, mean_interval
+from ...metrics.statistics import Comparison, bootstrap_interval, directional_test
 from .assessment import CAMS
 from .settings import PROTOCOLS, StudySettings
 from .targets import MISLEADING, PHYSICAL, survival, target_maps
@@ -40,7 +40,7 @@ def summarise(rows: pd.DataFrame, keys: Sequence[str], metrics: Sequence[str]) -
     table = []
     for metric in metrics:
         for labels, values in rows.groupby(list(keys), sort=False)[metric]:
-            low, high = mean_interval(values)
+            low, high = bootstrap_interval(values)
             spread = {"n": values.count(), "mean": values.mean(), "mean_sd": values.std(), "low": low, "high": high}
             table.append({"metric": metric, **dict(zip(keys, labels)), **spread})
     return pd.DataFrame(table)
