@@ -23,7 +23,7 @@ from .tables import DESCRIPTORS, rows_of
 
 # %% ../../../nbs/studies/crackmorph/04_figures.ipynb #6a318c40
 DIFFERENCE = "white agrees with the label, orange is the pipeline's alone, blue the label's alone"
-SIDE = 2.4  # inches; a smaller panel drops single pixels of a 192 px image
+SIDE = 2.4  # inches; wide enough to show a 192 px image without shrinking it
 
 
 def difference(mask: Any, found: Any, truth: Any) -> Any:
